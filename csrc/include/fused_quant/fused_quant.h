@@ -1,0 +1,8 @@
+// The whole public API.
+#pragma once
+
+#include "fused_quant/convolution.h"
+#include "fused_quant/isa.h"
+#include "fused_quant/plan.h"
+#include "fused_quant/status.h"
+#include "fused_quant/tensor.h"

@@ -1,0 +1,102 @@
+// Traits for AVX-512 F, BW, DQ, VL and VNNI. simd/portable.h says what each operation does.
+#pragma once
+
+#include <immintrin.h>
+
+#include <cstdint>
+
+#include "base/elements.h"
+#include "simd/vector.h"
+
+namespace fused_quant::simd {
+
+struct Avx512Vnni : Registers<64> {
+  template <class V>
+  FQ_INLINE static __m512i raw(V value) {
+    return as<__m512i>(value);
+  }
+  FQ_INLINE static __mmask64 first_bytes(int64_t bytes) {
+    return _bzhi_u64(~uint64_t{0}, static_cast<unsigned>(bytes));
+  }
+
+  FQ_INLINE static U8 load_partial(const void* source, int64_t bytes) {
+    return as<U8>(_mm512_maskz_loadu_epi8(first_bytes(bytes), source));
+  }
+  FQ_INLINE static void store_partial(void* destination, U8 value, int64_t bytes) {
+    _mm512_mask_storeu_epi8(destination, first_bytes(bytes), raw(value));
+  }
+
+  FQ_INLINE static I32 widen(const uint8_t* source) {
+    return as<I32>(_mm512_cvtepu8_epi32(load<__m128i>(source)));
+  }
+  FQ_INLINE static I32 widen(const int8_t* source) {
+    return as<I32>(_mm512_cvtepi8_epi32(load<__m128i>(source)));
+  }
+  FQ_INLINE static I32 widen(const uint16_t* source) {
+    return as<I32>(_mm512_cvtepu16_epi32(load<__m256i>(source)));
+  }
+  FQ_INLINE static I32 widen(const int16_t* source) {
+    return as<I32>(_mm512_cvtepi16_epi32(load<__m256i>(source)));
+  }
+  FQ_INLINE static I16 widen_to_words(const uint8_t* source) {
+    return as<I16>(_mm512_cvtepu8_epi16(load<__m256i>(source)));
+  }
+
+  FQ_INLINE static F32 load_float16(const Float16* source) {
+    return _mm512_cvtph_ps(load<__m256i>(source));
+  }
+  FQ_INLINE static void store_float16(Float16* destination, F32 value) {
+    store(destination, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+  }
+
+  FQ_INLINE static I32 round(F32 value) { return as<I32>(_mm512_cvtps_epi32(value)); }
+  FQ_INLINE static F32 multiply_add(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
+
+  // Packs and unpacks work within each 128-bit quarter, so each needs one permutation as well.
+  FQ_INLINE static I32 transpose_lanes(I32 value) {
+    return permute(value, I32{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15});
+  }
+  FQ_INLINE static I16 narrow_to_words(I32 a, I32 b) {
+    return as<I16>(permute(as<I32>(_mm512_packs_epi32(raw(a), raw(b))),
+                           I32{0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15}));
+  }
+  FQ_INLINE static U8 narrow_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 offset) {
+    const __m512i low = _mm512_adds_epi16(_mm512_packs_epi32(raw(a), raw(b)), raw(offset));
+    const __m512i high = _mm512_adds_epi16(_mm512_packs_epi32(raw(c), raw(d)), raw(offset));
+    return as<U8>(transpose_lanes(as<I32>(_mm512_packus_epi16(low, high))));
+  }
+
+  FQ_INLINE static void interleave(I16 (&rows)[2]) {
+    const I32 order = {0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15};
+    const __m512i a = raw(permute(as<I32>(rows[0]), order));
+    const __m512i b = raw(permute(as<I32>(rows[1]), order));
+    rows[0] = as<I16>(_mm512_unpacklo_epi16(a, b));
+    rows[1] = as<I16>(_mm512_unpackhi_epi16(a, b));
+  }
+  FQ_INLINE static void interleave(U8 (&rows)[4]) {
+    __m512i spread[4];
+    unroll<4>([&](int i) FQ_INLINE_LAMBDA { spread[i] = raw(transpose_lanes(as<I32>(rows[i]))); });
+    const __m512i ab_low = _mm512_unpacklo_epi8(spread[0], spread[1]);
+    const __m512i ab_high = _mm512_unpackhi_epi8(spread[0], spread[1]);
+    const __m512i cd_low = _mm512_unpacklo_epi8(spread[2], spread[3]);
+    const __m512i cd_high = _mm512_unpackhi_epi8(spread[2], spread[3]);
+    rows[0] = as<U8>(_mm512_unpacklo_epi16(ab_low, cd_low));
+    rows[1] = as<U8>(_mm512_unpackhi_epi16(ab_low, cd_low));
+    rows[2] = as<U8>(_mm512_unpacklo_epi16(ab_high, cd_high));
+    rows[3] = as<U8>(_mm512_unpackhi_epi16(ab_high, cd_high));
+  }
+
+  FQ_INLINE static I32 permute(I32 value, I32 index) {
+    return as<I32>(_mm512_permutexvar_epi32(raw(index), raw(value)));
+  }
+
+  FQ_INLINE static I32 dot_words(I32 sum, I32 a, I32 b) {
+    return as<I32>(_mm512_dpwssd_epi32(raw(sum), raw(a), raw(b)));
+  }
+  // Each lane of `sum`, plus four products of unsigned bytes of `a` and signed bytes of `b`.
+  FQ_INLINE static I32 dot_bytes(I32 sum, I32 a, I32 b) {
+    return as<I32>(_mm512_dpbusd_epi32(raw(sum), raw(a), raw(b)));
+  }
+};
+
+}  // namespace fused_quant::simd

@@ -1,0 +1,86 @@
+// Traits in plain C++, which run anywhere. They define what every other set of traits must do.
+#pragma once
+
+#include <cstdint>
+
+#include "base/elements.h"
+#include "simd/vector.h"
+
+namespace fused_quant::simd {
+
+// UnmaskedRegisters supplies the vector types and:
+//   load_partial(source, bytes)              reads only `bytes` <= kBytes, and zeroes the rest
+//   store_partial(destination, value, bytes) writes only `bytes` <= kBytes
+struct Portable : UnmaskedRegisters<16> {
+  // Loads kLanes 8- or 16-bit integers.
+  template <class T>
+  FQ_INLINE static I32 widen(const T* source) {
+    return convert<I32>(load<Vector<T, kLanes>>(source));
+  }
+  // Loads 2 * kLanes bytes.
+  FQ_INLINE static I16 widen_to_words(const uint8_t* source) {
+    return convert<I16>(load<Vector<uint8_t, 2 * kLanes>>(source));
+  }
+
+  FQ_INLINE static F32 load_float16(const Float16* source) {
+    F32 value;
+    for (int i = 0; i < kLanes; ++i) value[i] = element_as<float, Float16>(source, i);
+    return value;
+  }
+  FQ_INLINE static void store_float16(Float16* destination, F32 value) {
+    for (int i = 0; i < kLanes; ++i) store(destination + i, Float16::from(value[i]));
+  }
+
+  // To the nearest integer, ties to even. For values that fit.
+  FQ_INLINE static I32 round(F32 value) {
+    // From 2^23 up every float is whole, so adding that and taking it away again rounds.
+    const F32 size = value < 0 ? -value : value;
+    const F32 whole = size < 0x1p23F ? (size + 0x1p23F) - 0x1p23F : size;
+    return convert<I32>(value < 0 ? -whole : whole);
+  }
+
+  // a * b + c, rounded once or twice. For float convolution alone, never for requantization.
+  FQ_INLINE static F32 multiply_add(F32 a, F32 b, F32 c) { return a * b + c; }
+
+  // The lanes of a, then of b, saturated to int16.
+  FQ_INLINE static I16 narrow_to_words(I32 a, I32 b) {
+    const auto saturate = [](I32 value) FQ_INLINE_LAMBDA {
+      return convert<Vector<int16_t, kLanes>>(
+          min(max(value, splat<I32>(-32768)), splat<I32>(32767)));
+    };
+    return __builtin_shufflevector(saturate(a), saturate(b), 0, 1, 2, 3, 4, 5, 6, 7);
+  }
+  // The lanes of a, b, c and d, plus `offset` in [0, 255], saturated to uint8.
+  FQ_INLINE static U8 narrow_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 offset) {
+    const auto saturate = [&](I16 value) FQ_INLINE_LAMBDA {
+      return convert<Vector<uint8_t, 2 * kLanes>>(min(max(value, -offset), 255 - offset) + offset);
+    };
+    return __builtin_shufflevector(saturate(narrow_to_words(a, b)), saturate(narrow_to_words(c, d)),
+                                   0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+  }
+
+  // In place: a0 a1 .., b0 b1 .. become a0 b0 a1 b1 .., running on through both vectors.
+  template <class V, int Count>
+  FQ_INLINE static void interleave(V (&rows)[Count]) {
+    constexpr int kLength = sizeof(V) / sizeof(rows[0][0]);
+    V mixed[Count];
+    for (int i = 0; i < Count * kLength; ++i) {
+      mixed[i / kLength][i % kLength] = rows[i % Count][i / Count];
+    }
+    for (int i = 0; i < Count; ++i) rows[i] = mixed[i];
+  }
+
+  // Lane i becomes value[index[i] mod kLanes].
+  FQ_INLINE static I32 permute(I32 value, I32 index) {
+    I32 result;
+    for (int i = 0; i < kLanes; ++i) result[i] = value[index[i] & (kLanes - 1)];
+    return result;
+  }
+
+  // Each lane of `sum`, plus the two products of the words in that lane. Wraps.
+  FQ_INLINE static I32 dot_words(I32 sum, I32 a, I32 b) {
+    return sum + ((a << 16) >> 16) * ((b << 16) >> 16) + (a >> 16) * (b >> 16);
+  }
+};
+
+}  // namespace fused_quant::simd
