@@ -1,6 +1,8 @@
 // The whole public API.
 #pragma once
 
+#include "fused_quant/boxed.h"
+#include "fused_quant/cache.h"
 #include "fused_quant/convolution.h"
 #include "fused_quant/isa.h"
 #include "fused_quant/plan.h"
