@@ -29,12 +29,15 @@ Status Sequence::run(const Arguments& arguments, const Threads& threads) const {
     return static_cast<std::byte*>(start) + place.offset;
   };
   const auto readable = [&](const Place& place) -> const void* {
+    if (place.kind == Place::Kind::constant) {
+      return static_cast<const std::byte*>(place.data) + place.offset;
+    }
     if (place.kind != Place::Kind::input) return writable(place);
     return static_cast<const std::byte*>(arguments.inputs[place.index]) + place.offset;
   };
+  std::array<const void*, kMaxStepTensors> sources{};
+  std::array<void*, kMaxStepTensors> destinations{};
   for (const Step& step : steps_) {
-    std::array<const void*, kMaxStepTensors> sources{};
-    std::array<void*, kMaxStepTensors> destinations{};
     std::ranges::transform(step.inputs, sources.begin(), readable);
     std::ranges::transform(step.outputs, destinations.begin(), writable);
     FQ_TRY(step.operation->run({{sources.data(), step.inputs.size()},

@@ -6,26 +6,14 @@
 #include <vector>
 
 #include "base/buffer.h"
+#include "fused_quant/program.h"
 #include "ops/operation.h"
 
 namespace fused_quant {
 
-// Where a step's tensor starts.
-struct Place {
-  enum class Kind : uint8_t { input, output, temporary };
-
-  Kind kind;
-  size_t index = 0;
-  int64_t offset = 0;  // In bytes.
-
-  static Place input(size_t index = 0) { return {Kind::input, index}; }
-  static Place output(size_t index = 0) { return {Kind::output, index}; }
-  Place operator+(int64_t bytes) const { return {kind, index, offset + bytes}; }
-};
-
 class Sequence final : public Operation {
  public:
-  static constexpr size_t kMaxStepTensors = 4;
+  static constexpr size_t kMaxStepTensors = ProgramStep::kMaxTensors;
 
   // Room for a tensor with non-negative strides, which lasts for the whole run.
   Place add_temporary(const Tensor& tensor);

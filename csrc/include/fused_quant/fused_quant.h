@@ -6,5 +6,6 @@
 #include "fused_quant/convolution.h"
 #include "fused_quant/isa.h"
 #include "fused_quant/plan.h"
+#include "fused_quant/program.h"
 #include "fused_quant/status.h"
 #include "fused_quant/tensor.h"
