@@ -61,6 +61,15 @@ FQ_INLINE constexpr auto visit(DType dtype, Body&& body) {
   return visit_stored(dtype, body);
 }
 
+// Calls body(TypeTag<T>{}) for the unsigned integer of 1, 2, 4 or 8 bytes.
+template <class Body>
+FQ_INLINE constexpr auto visit_unsigned(int64_t bytes, Body&& body) {
+  if (bytes == 1) return body(TypeTag<uint8_t>{});
+  if (bytes == 2) return body(TypeTag<uint16_t>{});
+  if (bytes == 4) return body(TypeTag<uint32_t>{});
+  return body(TypeTag<uint64_t>{});
+}
+
 // The element at `index` of a possibly unaligned array of T, converted to To.
 template <class To, class T>
 FQ_INLINE To element_as(const void* data, int64_t index) {

@@ -77,6 +77,19 @@ struct Avx2 : UnmaskedRegisters<32> {
     return as<I32>(_mm256_permutevar8x32_epi32(raw(value), raw(index)));
   }
 
+  FQ_INLINE static U8 load_blocks(const std::byte* source, const int64_t (&offsets)[2]) {
+    const __m256i low = _mm256_castsi128_si256(load<__m128i>(source + offsets[0]));
+    return as<U8>(_mm256_inserti128_si256(low, load<__m128i>(source + offsets[1]), 1));
+  }
+  FQ_INLINE static void store_blocks(std::byte* destination, const int64_t (&offsets)[2],
+                                     U8 value) {
+    store(destination + offsets[0], _mm256_castsi256_si128(raw(value)));
+    store(destination + offsets[1], _mm256_extracti128_si256(raw(value), 1));
+  }
+  FQ_INLINE static U8 shuffle_bytes(U8 table, U8 index) {
+    return as<U8>(_mm256_shuffle_epi8(raw(table), raw(index)));
+  }
+
   FQ_INLINE static I32 dot_words(I32 sum, I32 a, I32 b) {
     return sum + as<I32>(_mm256_madd_epi16(raw(a), raw(b)));
   }

@@ -90,6 +90,39 @@ struct Avx512Vnni : Registers<64> {
     return as<I32>(_mm512_permutexvar_epi32(raw(index), raw(value)));
   }
 
+  FQ_INLINE static U8 load_blocks(const std::byte* source, const int64_t (&offsets)[4]) {
+    __m512i value = _mm512_castsi128_si512(load<__m128i>(source + offsets[0]));
+    value = _mm512_inserti32x4(value, load<__m128i>(source + offsets[1]), 1);
+    value = _mm512_inserti32x4(value, load<__m128i>(source + offsets[2]), 2);
+    return as<U8>(_mm512_inserti32x4(value, load<__m128i>(source + offsets[3]), 3));
+  }
+  FQ_INLINE static void store_blocks(std::byte* destination, const int64_t (&offsets)[4],
+                                     U8 value) {
+    store(destination + offsets[0], _mm512_castsi512_si128(raw(value)));
+    store(destination + offsets[1], _mm512_extracti32x4_epi32(raw(value), 1));
+    store(destination + offsets[2], _mm512_extracti32x4_epi32(raw(value), 2));
+    store(destination + offsets[3], _mm512_extracti32x4_epi32(raw(value), 3));
+  }
+  FQ_INLINE static U8 shuffle_bytes(U8 table, U8 index) {
+    return as<U8>(_mm512_shuffle_epi8(raw(table), raw(index)));
+  }
+
+  // Cascade Lake has VNNI without VBMI, so only this one function may use it.
+  FQ_INLINE static bool can_look_up() { return __builtin_cpu_supports("avx512vbmi"); }
+  [[gnu::target("avx512vbmi")]] static void look_up(const uint8_t* table, const uint8_t* source,
+                                                    uint8_t* destination, int64_t count) {
+    const __m512i parts[4] = {load<__m512i>(table), load<__m512i>(table + 64),
+                              load<__m512i>(table + 128), load<__m512i>(table + 192)};
+    for (int64_t i = 0; i < count; i += kBytes) {
+      const bool whole = count - i >= kBytes;
+      const __m512i index = raw(whole ? load<U8>(source + i) : load_partial(source + i, count - i));
+      const U8 value = as<U8>(_mm512_mask_blend_epi8(
+          _mm512_movepi8_mask(index), _mm512_permutex2var_epi8(parts[0], index, parts[1]),
+          _mm512_permutex2var_epi8(parts[2], index, parts[3])));
+      whole ? store(destination + i, value) : store_partial(destination + i, value, count - i);
+    }
+  }
+
   FQ_INLINE static I32 dot_words(I32 sum, I32 a, I32 b) {
     return as<I32>(_mm512_dpwssd_epi32(raw(sum), raw(a), raw(b)));
   }

@@ -11,6 +11,13 @@ namespace fused_quant::simd {
 // UnmaskedRegisters supplies the vector types and:
 //   load_partial(source, bytes)              reads only `bytes` <= kBytes, and zeroes the rest
 //   store_partial(destination, value, bytes) writes only `bytes` <= kBytes
+//
+// Traits wider than 16 bytes add, for one offset per 16-byte block:
+//   load_blocks(source, offsets), store_blocks(destination, offsets, value)
+// These are optional, since plain C++ does better without them:
+//   shuffle_bytes(table, index)    byte i becomes table[index[i] mod 16] within its own 16-byte
+//                                  block, or 0 for an index from 128 up
+//   can_look_up(), look_up(table, source, destination, count)    maps bytes through 256 entries
 struct Portable : UnmaskedRegisters<16> {
   // Loads kLanes 8- or 16-bit integers.
   template <class T>
