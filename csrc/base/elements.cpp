@@ -6,9 +6,9 @@
 namespace fused_quant {
 
 std::string_view name(DType dtype) {
-  static constexpr std::array<std::string_view, 10> kNames = {
-      "int8",  "uint8",   "int16",    "uint16",  "int32",
-      "int64", "float16", "bfloat16", "float32", "float64"};
+  static constexpr std::array<std::string_view, 12> kNames = {
+      "int8",   "uint8",  "int16",   "uint16",   "int32",   "int64",
+      "uint32", "uint64", "float16", "bfloat16", "float32", "float64"};
   const auto index = static_cast<size_t>(dtype);
   return index < kNames.size() ? kNames[index] : "an unknown type";
 }
@@ -21,7 +21,8 @@ bool is_floating(DType dtype) { return dtype >= DType::float16 && dtype <= DType
 
 IntegerRange range_of(DType dtype) {
   return visit(dtype, []<class T>(TypeTag<T>) {
-    using Limits = std::numeric_limits<std::conditional_t<std::is_integral_v<T>, T, int64_t>>;
+    constexpr bool kNarrow = std::is_integral_v<T> && sizeof(T) < sizeof(int64_t);
+    using Limits = std::numeric_limits<std::conditional_t<kNarrow, T, int64_t>>;
     return IntegerRange{Limits::min(), Limits::max()};
   });
 }

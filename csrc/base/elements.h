@@ -31,7 +31,7 @@ struct BFloat16 {
 template <class T>
 using TypeTag = std::type_identity<T>;
 
-// Calls body(TypeTag<T>{}) for a type that operators store: any but int64 and float64.
+// Calls body(TypeTag<T>{}) for a type that operators store: any but uint32 and the 64-bit ones.
 template <class Body>
 FQ_INLINE constexpr auto visit_stored(DType dtype, Body&& body) {
   switch (dtype) {
@@ -57,6 +57,8 @@ FQ_INLINE constexpr auto visit_stored(DType dtype, Body&& body) {
 template <class Body>
 FQ_INLINE constexpr auto visit(DType dtype, Body&& body) {
   if (dtype == DType::int64) return body(TypeTag<int64_t>{});
+  if (dtype == DType::uint32) return body(TypeTag<uint32_t>{});
+  if (dtype == DType::uint64) return body(TypeTag<uint64_t>{});
   if (dtype == DType::float64) return body(TypeTag<double>{});
   return visit_stored(dtype, body);
 }

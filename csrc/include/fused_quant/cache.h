@@ -9,6 +9,8 @@
 
 namespace fused_quant {
 
+class CacheStore;
+
 // Every hit is confirmed by the contents of the weights, bias, tables and qparams, so a result
 // depends on the present arguments alone. Weights are packed again only if they, their qparams or
 // the geometry change. The least recently used go first. Thread-safe.
@@ -19,7 +21,7 @@ class Cache {
   explicit Cache(size_t limit = kDefaultLimit);
   ~Cache();
 
-  // The one that the adapters share. A forked child may go on using it.
+  // The one that the adapters share. In a forked child it starts empty.
   static Cache& global();
 
   // As op.plan(arguments, options), but options.weights is ignored. `threads` compare the weights.
@@ -33,8 +35,7 @@ class Cache {
   void clear();
 
  private:
-  class State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<CacheStore> store_;
 };
 
 }  // namespace fused_quant

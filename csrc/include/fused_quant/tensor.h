@@ -16,6 +16,8 @@ enum class DType : uint8_t {
   uint16,
   int32,
   int64,
+  uint32,  // For zero points only, as is uint64.
+  uint64,
   float16,
   bfloat16,
   float32,

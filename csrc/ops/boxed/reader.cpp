@@ -1,9 +1,9 @@
 #include "ops/boxed/reader.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/elements.h"
+#include "ops/boxed/tensors.h"
 #include "ops/validate.h"
 
 namespace fused_quant {
@@ -21,13 +21,12 @@ Result<std::vector<T>> read_values(std::string_view role, const Tensor& tensor) 
   FQ_REQUIRE_AS(unsupported, count <= kMaxQParams, role, " has ", count, " elements; the most is ",
                 kMaxQParams);
   FQ_REQUIRE(tensor.data != nullptr, role, " has elements, but its data is null");
-  const auto axis = std::ranges::find(tensor.sizes, count);
-  FQ_REQUIRE(count == 1 || axis != tensor.sizes.end(), role,
-             " must have one element or run along one axis, but its sizes are ", tensor.sizes);
-  const int64_t stride = count == 1 ? 0 : tensor.strides[axis - tensor.sizes.begin()];
+  const std::optional<int64_t> stride = vector_stride(tensor);
+  FQ_REQUIRE(stride, role, " must have one element or run along one axis, but its sizes are ",
+             tensor.sizes);
   std::vector<T> values(count);
   for (int64_t i = 0; i < count; ++i) {
-    values[i] = read_element<T>(tensor.dtype, tensor.data, i * stride);
+    values[i] = read_element<T>(tensor.dtype, tensor.data, i * *stride);
   }
   return values;
 }
