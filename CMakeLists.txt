@@ -9,3 +9,6 @@ option(FUSED_QUANT_PYTHON "Build the Python extension" OFF)
 option(FUSED_QUANT_TESTS "Build the C++ tests" OFF)
 
 include(cmake/core.cmake)
+if(FUSED_QUANT_PYTHON)
+  include(cmake/python.cmake)
+endif()

@@ -1,0 +1,41 @@
+"""Defines ``torch.ops.fused_quant`` and gives each operator its CPU and fake kernels."""
+
+import torch
+
+# Defines the q/dq operators, so that torch.export.load can read programs that still hold some.
+import torch.ao.quantization.fx._decomposed
+
+from fused_quant import _C
+from fused_quant.operators.fake import fake_kernels
+from fused_quant.operators.schemas import NAMESPACE, Schema, schemas
+
+# A fragment, because another package may own the namespace.
+library = torch.library.Library(NAMESPACE, "FRAGMENT")
+
+
+def register() -> None:
+    """Registers everything, or nothing if some operator has a definition already."""
+    for name in schemas():
+        if torch._C._jit_get_schemas_for_operator(f"{NAMESPACE}::{name}"):
+            raise ImportError(
+                f"another package has already defined the operator {NAMESPACE}::{name}, "
+                "so fused_quant cannot be imported into this process"
+            )
+    for schema in schemas().values():
+        _register(schema)
+
+
+def _register(schema: Schema) -> None:
+    compliant = torch.Tag.pt2_compliant_tag
+    # The result's layout follows the input's, so Inductor must not change that.
+    library.define(schema.functional, tags=(compliant, torch.Tag.needs_exact_strides))
+    library.define(schema.out, tags=(compliant, torch.Tag.out))
+    for overload, fake in zip(
+        (schema.name, f"{schema.name}.out"), fake_kernels(schema), strict=True
+    ):
+        torch.library.register_fake(f"{NAMESPACE}::{overload}", fake, lib=library)
+        # These operators are for inference: results never require grad.
+        library.impl(overload, torch.library.fallthrough_kernel, "Autograd")
+    if schema.name in _C.operators():
+        parameters = schema.arguments + schema.results
+        _C.register_torch_kernels(schema.name, parameters, len(schema.results))
