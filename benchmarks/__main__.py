@@ -7,6 +7,7 @@ import os
 import pkgutil
 import re
 import sys
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 
@@ -74,6 +75,8 @@ def main() -> int:
     arguments = _parse_arguments()
     if arguments.avx2:
         os.environ.update(_AVX2_ENVIRONMENT)
+    # The peers' interfaces are deprecated or experimental, and say so at length.
+    warnings.filterwarnings("ignore", module=r"torch|executorch|benchmarks\.peers")
     options = Options(
         threads=tuple(sorted(set(arguments.threads))),
         only=arguments.only,

@@ -108,6 +108,7 @@ _LOADERS: dict[str, Callable[[str], Network]] = {
 
 MAIN_MODELS = tuple(_LOADERS)[:6]
 HELD_OUT_MODELS = tuple(_LOADERS)[6:]
+MODEL_SETS = {"main": MAIN_MODELS, "held-out": HELD_OUT_MODELS}
 
 
 def load(name: str) -> Network:

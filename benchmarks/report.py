@@ -45,7 +45,7 @@ def _format(value: str | float) -> str:
 
 
 def describe_machine(avx2: bool) -> str:
-    import fused_quant  # noqa: PLC0415 (it reads the environment that the command line prepares)
+    import fused_quant  # Late, since it reads the environment that the command line prepares.
 
     cpu = cpuinfo.get_cpu_info()
     family = f" (family {cpu['family']})" if "family" in cpu else ""

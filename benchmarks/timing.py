@@ -10,8 +10,10 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 Runner = Callable[[], object]
+_Result = TypeVar("_Result")
 
 # Idle thread pools spin for a while, and would take a core from the next runner.
 _POOL_SETTLE_SECONDS = 0.05
@@ -40,11 +42,11 @@ def take_turns(
     return {name: min(rounds) for name, rounds in medians.items()}
 
 
-def seconds_of(runner: Runner) -> float:
-    """The duration of one call."""
+def timed(call: Callable[[], _Result]) -> tuple[_Result, float]:
+    """The result of one call, and its seconds."""
     start = time.perf_counter()
-    runner()
-    return time.perf_counter() - start
+    result = call()
+    return result, time.perf_counter() - start
 
 
 def _median_of_turn(runner: Runner, effort: Effort) -> float:
@@ -52,7 +54,7 @@ def _median_of_turn(runner: Runner, effort: Effort) -> float:
     samples: list[float] = []
     deadline = time.perf_counter() + effort.turn_seconds
     while len(samples) < effort.turn_calls or time.perf_counter() < deadline:
-        samples.append(seconds_of(runner))
+        samples.append(timed(runner)[1])
     return statistics.median(samples)
 
 

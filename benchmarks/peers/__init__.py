@@ -1,0 +1,1 @@
+"""Other int8 libraries, each set up the way that it runs fastest."""

@@ -1,0 +1,60 @@
+"""The ways to make one call from Python."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+import fused_quant
+from benchmarks.suites.sweep.call import Call
+from benchmarks.timing import Runner
+
+
+def _operator(call: Call) -> Any:
+    return getattr(torch.ops.fused_quant, call.operator).default
+
+
+def _through_torch_ops(call: Call) -> Runner:
+    return partial(_operator(call), *call.arguments)
+
+
+def _through_keywords(call: Call, as_numpy: bool) -> Runner:
+    inp, weight, _ = call.operands
+    tensors = [operand.stored for operand in call.operands]
+    return partial(
+        fused_quant.convolution,
+        *(tensor.numpy() if as_numpy else tensor for tensor in tensors),
+        inp_qparams=inp.qparams,
+        weight_qparams=weight.qparams,
+        out_qparams=call.out.qparams,
+        out_dtype=call.out.stored.dtype,
+        **dict(zip(("stride", "padding", "dilation", "groups"), call.attributes, strict=True)),
+    )
+
+
+class _OneCall(torch.nn.Module):
+    def __init__(self, call: Call) -> None:
+        super().__init__()
+        self.operator = _operator(call)
+        self.constants = call.arguments[call.inputs :]
+
+    def forward(self, *inputs: Any) -> Any:
+        return self.operator(*inputs, *self.constants)
+
+
+def _through_compile(call: Call) -> Runner:
+    inputs = tuple(call.arguments[: call.inputs])
+    return partial(fused_quant.compile(torch.export.export(_OneCall(call), inputs)), *inputs)
+
+
+def interfaces_for(call: Call) -> dict[str, Callable[[Call], Runner]]:
+    """Those that offer this operator."""
+    found: dict[str, Callable[[Call], Runner]] = {
+        "torch.ops": _through_torch_ops,
+        "compile": _through_compile,
+    }
+    if call.operator == "convolution":
+        found["keywords"] = partial(_through_keywords, as_numpy=False)
+        found["NumPy"] = partial(_through_keywords, as_numpy=True)
+    return found
