@@ -2,16 +2,16 @@
 
 import numbers
 from collections.abc import Sequence
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import numpy as np
 import torch
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from fused_quant import _C
 from fused_quant.qparams import Array, QParams, schema_block, torch_dtype
 
-ArrayT = TypeVar("ArrayT", torch.Tensor, NDArray[Any])
+ArrayT = TypeVar("ArrayT", bound=Array)
 PerAxis = int | Sequence[int]
 
 
@@ -66,7 +66,7 @@ def convolution(
     ]
     if isinstance(inp, torch.Tensor):
         return cast(ArrayT, torch.ops.fused_quant.convolution.default(*arguments))
-    return _C.call("convolution", arguments)[0]
+    return cast(ArrayT, _C.call("convolution", arguments)[0])
 
 
 def named_padding(
@@ -99,7 +99,7 @@ def _per_axis(name: str, value: PerAxis) -> list[int]:
 
 def _like(inp: Array, operand: Array | None) -> Array | None:
     if isinstance(inp, torch.Tensor) and isinstance(operand, np.ndarray):
-        native = np.require(operand, operand.dtype.newbyteorder("="), "CAW")
+        native = np.require(operand, operand.dtype.newbyteorder("="), ["C", "A", "W"])
         return torch.from_numpy(native).to(inp.device)
     return operand
 

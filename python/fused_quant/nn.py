@@ -222,7 +222,7 @@ class Conv3d(_Conv):
 class ConvTranspose2d(_Convolution):
     """``torch.nn.ConvTranspose2d`` with quantized weights and optional qparams."""
 
-    _float_type = torch.nn.ConvTranspose2d
+    _float_type: ClassVar[Any] = torch.nn.ConvTranspose2d
     _geometry = (*_GEOMETRY, "output_padding")
     _out_channel_axis = 1
 
