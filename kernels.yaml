@@ -201,7 +201,7 @@
     *, Tensor(a!) out) -> Tensor(a!)
   kernels: [{arg_meta: null, kernel_name: "fused_quant::upsample_bilinear2d_out"}]
 
-# inp_scale and inp_zero_point have one element, or one per tensor.
+# inp_scale and inp_zero_point have one element, or one per tensor, and inp_axis is None.
 - func: >-
     fused_quant::cat.out(Tensor[] tensors,
     Tensor? inp_scale, Tensor? inp_zero_point, ScalarType inp_dtype, int inp_quant_min, int inp_quant_max, int? inp_axis,

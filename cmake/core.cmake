@@ -33,9 +33,11 @@ foreach(isa IN LISTS built_isas)
   target_compile_definitions(fused_quant_${isa} PRIVATE
     FUSED_QUANT_TARGET_HEADER="targets/${isa}.h")
   # Optimized in every build type, so that no standard library function is left out of line.
-  # GCC 12's own AVX-512 headers set off its warnings about uninitialized values.
+  # GCC 12's own AVX-512 headers set off its warnings about uninitialized values, and the dead
+  # branches of copy_short those about bounds.
   target_compile_options(fused_quant_${isa} PRIVATE
     ${${isa}_flags} -O2 -fwrapv -fno-strict-aliasing -fno-exceptions -Wno-psabi
-    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized
+      -Wno-array-bounds -Wno-stringop-overflow -Wno-stringop-overread>)
   target_sources(fused_quant PRIVATE $<TARGET_OBJECTS:fused_quant_${isa}>)
 endforeach()

@@ -1,6 +1,7 @@
 #include "ops/conversion.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <numeric>
 #include <vector>
@@ -34,7 +35,7 @@ Result<std::shared_ptr<const Operation>> make_conversion(const CheckedOperand& f
                                                          const CheckedOperand& to, Isa isa,
                                                          int threads) {
   if (Encoding::of(to).keeps(Encoding::of(from))) {
-    return make_copy(from.tensor, to.tensor, isa, threads);
+    return std::shared_ptr<const Operation>(make_copy(from.tensor, to.tensor, isa, threads));
   }
   return make_elementwise({kernels::Formula::identity, {from}, to}, isa, threads);
 }
@@ -44,6 +45,14 @@ Status convert_constant(const CheckedOperand& from, const CheckedOperand& to, Is
   FQ_ASSIGN(const auto conversion, make_conversion(from, to, isa, 1));
   FQ_ASSIGN(const auto workspace, Buffer<std::byte>::allocate(conversion->workspace_bytes));
   return conversion->run({{&from.tensor.data, 1}, {&destination, 1}, workspace.data()}, {});
+}
+
+Result<std::shared_ptr<const Operation>> make_constant_fill(float value, const CheckedOperand& to,
+                                                            Isa isa, int threads) {
+  alignas(float) std::array<std::byte, sizeof(float)> element{};
+  FQ_TRY(convert_constant({contiguous(DType::float32, {}, &value), {}},
+                          {contiguous(to.tensor.dtype, {}), to.quantization}, isa, element.data()));
+  return make_fill(element.data(), to.tensor, isa, threads);
 }
 
 Conversions::Conversions(CheckedOperand inp, const Encoding& read, const Encoding& written,

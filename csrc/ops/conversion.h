@@ -21,6 +21,10 @@ Result<std::shared_ptr<const Operation>> make_conversion(const CheckedOperand& f
 Status convert_constant(const CheckedOperand& from, const CheckedOperand& to, Isa isa,
                         void* destination);
 
+// An operation with no inputs that sets all of a per-tensor `to` to a real number.
+Result<std::shared_ptr<const Operation>> make_constant_fill(float value, const CheckedOperand& to,
+                                                            Isa isa, int threads);
+
 // Lets a kernel that knows few encodings serve them all, by converting its first input and first
 // output where need be.
 class Conversions {

@@ -164,8 +164,7 @@ void copy_box(Isa isa, const CopyBox& box, int64_t element_bytes, const std::byt
   BoxCopier(targets::kernels_for<CopyKernels>(isa), box, element_bytes).copy(source, destination);
 }
 
-std::shared_ptr<const Operation> make_copy(const Tensor& from, const Tensor& to, Isa isa,
-                                           int threads) {
+std::shared_ptr<Operation> make_copy(const Tensor& from, const Tensor& to, Isa isa, int threads) {
   return std::make_shared<Copy>(from, to, isa, threads);
 }
 

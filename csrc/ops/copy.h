@@ -22,8 +22,7 @@ void copy_box(Isa isa, const CopyBox& box, int64_t element_bytes, const std::byt
               std::byte* destination);
 
 // A threaded copy between tensors of the same sizes and element size.
-std::shared_ptr<const Operation> make_copy(const Tensor& from, const Tensor& to, Isa isa,
-                                           int threads);
+std::shared_ptr<Operation> make_copy(const Tensor& from, const Tensor& to, Isa isa, int threads);
 
 // An operation with no inputs that sets every element of `to` to the one at `element`.
 std::shared_ptr<const Operation> make_fill(const void* element, const Tensor& to, Isa isa,

@@ -3,7 +3,9 @@
 
 #include "fused_quant/boxed.h"
 #include "fused_quant/convolution.h"
+#include "fused_quant/elementwise.h"
 #include "ops/boxed/reader.h"
+#include "ops/boxed/siblings.h"
 
 namespace fused_quant {
 namespace {
@@ -47,6 +49,27 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"convolution_transposed", 1, convolution<WeightForm::transposed>, true},
     {"linear", 1, convolution<WeightForm::linear>, true},
     {"bmm", 2, binary<plan_bmm>},
+    {"add", 2, boxed::add},
+    {"mul", 2, binary<plan_mul>},
+    {"relu", 1, boxed::unary<plan_relu>},
+    {"hardswish", 1, boxed::unary<plan_hardswish>},
+    {"lookup_table", 1, boxed::lookup_table},
+    {"quantize", 1, boxed::unary<plan_convert>},
+    {"dequantize", 1, boxed::unary<plan_convert>},
+    {"requantize", 1, boxed::unary<plan_convert>},
+    {"max_pool2d", 1, boxed::spatial<boxed::max_pool, 2>},
+    {"max_pool3d", 1, boxed::spatial<boxed::max_pool, 3>},
+    {"avg_pool2d", 1, boxed::spatial<boxed::avg_pool, 2>},
+    {"avg_pool3d", 1, boxed::spatial<boxed::avg_pool, 3>},
+    {"adaptive_avg_pool2d", 1, boxed::spatial<boxed::adaptive_avg_pool, 2>},
+    {"adaptive_avg_pool3d", 1, boxed::spatial<boxed::adaptive_avg_pool, 3>},
+    {"upsample_nearest2d", 1, boxed::spatial<boxed::upsample_nearest, 2>},
+    {"upsample_nearest3d", 1, boxed::spatial<boxed::upsample_nearest, 3>},
+    {"max_pool2d_with_indices", 1, boxed::max_pool2d_with_indices},
+    {"max_unpool2d", 2, boxed::max_unpool2d},
+    {"upsample_bilinear2d", 1, boxed::upsample_bilinear2d},
+    {"cat", 1, boxed::cat},
+    {"pad", 1, boxed::pad},
 });
 
 }  // namespace
