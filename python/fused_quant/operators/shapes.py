@@ -171,10 +171,12 @@ def _resize(axes: int, args: Arguments) -> Shape:
 
 
 def _cat(args: Arguments) -> Shape:
-    first = args.tensors[0]
-    sizes = list(first.shape)
-    sizes[args.dim] = sum(tensor.shape[args.dim] for tensor in args.tensors)
-    return Shape(sizes, is_channels_last(first))
+    # As in ATen, a tensor of sizes [0] may stand among tensors of any rank.
+    rank = max(tensor.dim() for tensor in args.tensors)
+    tensors = [tensor for tensor in args.tensors if tensor.dim() == rank]
+    sizes = list(tensors[0].shape)
+    sizes[args.dim] = sum(tensor.shape[args.dim] for tensor in tensors)
+    return Shape(sizes, is_channels_last(args.tensors[0]))
 
 
 def _pad(args: Arguments) -> Shape:
