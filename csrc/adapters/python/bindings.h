@@ -6,6 +6,7 @@
 namespace fused_quant::python {
 
 void bind_operators(pybind11::module_& module);
+void bind_program(pybind11::module_& module);
 void bind_settings(pybind11::module_& module);
 
 }  // namespace fused_quant::python

@@ -13,5 +13,6 @@ PYBIND11_MODULE(_C, module) {
     }
   });
   bind_operators(module);
+  bind_program(module);
   bind_settings(module);
 }

@@ -4,17 +4,13 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cstdlib>
-#include <memory>
 #include <set>
 
+#include "adapters/torch/scratch.h"
 #include "adapters/torch/shim.h"
 
 namespace fused_quant::torch {
 namespace {
-
-// Fresh memory costs a page fault per 4 KiB, so each thread keeps up to this much between calls.
-constexpr size_t kKeptScratchBytes = size_t{32} << 20U;
 
 std::atomic<bool> forked = false;
 [[maybe_unused]] const int kWatchingForks = pthread_atfork(nullptr, nullptr, [] { forked = true; });
@@ -32,22 +28,6 @@ void run_on_torch_threads(void* /*context*/, int workers, Threads::Work work, vo
   // It fails only if `work` throws, which the core never does.
   shim().parallel_for.ignoring_failure(0, workers, 1, run_range, &job);
 }
-
-class Scratch {
- public:
-  std::span<std::byte> reserve(size_t bytes) {
-    if (bytes > size_) {
-      memory_.reset(static_cast<std::byte*>(std::malloc(bytes)));
-      size_ = memory_ ? bytes : 0;
-      if (!memory_) throw std::runtime_error("cannot allocate " + std::to_string(bytes) + " bytes");
-    }
-    return {memory_.get(), bytes};
-  }
-
- private:
-  std::unique_ptr<std::byte, decltype(&std::free)> memory_{nullptr, std::free};
-  size_t size_ = 0;
-};
 
 }  // namespace
 
@@ -89,10 +69,8 @@ void check_fits_memory(const Plan& plan) {
 
 void run(const Operator& op, const Plan& plan, std::span<const Argument> arguments,
          std::span<void* const> output_data, const Threads& threads) {
-  thread_local Scratch kept;
-  Scratch temporary;
-  Scratch& scratch = plan.workspace_size() <= kKeptScratchBytes ? kept : temporary;
-  check(op.run(plan, arguments, output_data, scratch.reserve(plan.workspace_size()), threads));
+  const Scratch scratch(plan.workspace_size());
+  check(op.run(plan, arguments, output_data, scratch.bytes(), threads));
 }
 
 }  // namespace fused_quant::torch

@@ -1,0 +1,39 @@
+"""How temporaries lie in memory: dense, with one chosen axis innermost."""
+
+from collections.abc import Sequence
+
+import torch
+
+from fused_quant.compiler.steps import Buffer, Value, meta_tensor
+
+
+def temporary(sizes: Sequence[int], dtype: torch.dtype, innermost: int) -> Value:
+    strides, stride = [0] * len(sizes), 1
+    for axis in sorted(range(len(sizes)), key=lambda axis: (axis != innermost, -axis)):
+        strides[axis] = stride
+        stride *= max(sizes[axis], 1)
+    return Value.of(Buffer("temporary", meta_tensor(sizes, strides, dtype)))
+
+
+def innermost_of(operands: Sequence[Value], rank: int) -> int:
+    """The axis to keep innermost so that an operator need not transpose its largest operands."""
+    views = [x.view for x in operands if not x.is_constant and x.view.dim() == rank]
+    most = max((view.numel() for view in views), default=0)
+    strides = [view.stride() for view in views if view.numel() == most]
+    return min((each.index(1) for each in strides if 1 in each), default=rank - 1)
+
+
+def viewed(tensor: torch.Tensor, sizes: Sequence[int]) -> torch.Tensor | None:
+    try:
+        return tensor.view(sizes)
+    except RuntimeError:
+        return None
+
+
+def reshape_target(source: torch.Tensor, sizes: Sequence[int]) -> Value:
+    """Room for a reshape that must copy. It can always be viewed in the source's shape."""
+    if len(sizes) > 2 and source.stride(-1) != 1:
+        channels_last = temporary(sizes, source.dtype, innermost=1)
+        if viewed(channels_last.view, source.shape) is not None:
+            return channels_last
+    return temporary(sizes, source.dtype, innermost=len(sizes) - 1)
