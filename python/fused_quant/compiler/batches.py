@@ -16,6 +16,8 @@ from fused_quant.compiler.steps import Buffer, Schedule, Step, Value
 _SLICE_BYTES = 512 << 10
 # Few enough that the graph falls into few segments.
 _SLICE_SIZES = (1, 4, 16, 64, 256)
+# Of the C++ library, in which the slices take an axis of their own.
+_MAX_RANK = 8
 
 
 class Segment(NamedTuple):
@@ -106,7 +108,11 @@ def _runs_along_batch(arguments: dict[str, Any], role: str, rank: int) -> bool:
 def _lies_by_sample(value: Value, batch: int) -> bool:
     """Whether sample i of the view lies within sample i of its buffer."""
     view, whole = value.view, value.buffer.whole
-    if view.dim() < 2 or view.numel() == 0 or not view.shape[0] == whole.shape[0] == batch:
+    if (
+        not 1 < view.dim() < _MAX_RANK
+        or view.numel() == 0
+        or not view.shape[0] == whole.shape[0] == batch
+    ):
         return False
     inner = zip(view.shape[1:], view.stride()[1:], strict=True)
     end = value.offset + sum((size - 1) * stride for size, stride in inner)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from fused_quant.compiler.steps import Buffer, Value, meta_tensor
+from fused_quant.passes.nodes import aten
 
 
 def temporary(sizes: Sequence[int], dtype: torch.dtype, innermost: int) -> Value:
@@ -30,10 +31,23 @@ def viewed(tensor: torch.Tensor, sizes: Sequence[int]) -> torch.Tensor | None:
         return None
 
 
-def reshape_target(source: torch.Tensor, sizes: Sequence[int]) -> Value:
+def reshape_target(source: Value, sizes: Sequence[int]) -> Value:
     """Room for a reshape that must copy. It can always be viewed in the source's shape."""
-    if len(sizes) > 2 and source.stride(-1) != 1:
-        channels_last = temporary(sizes, source.dtype, innermost=1)
-        if viewed(channels_last.view, source.shape) is not None:
+    whole = source.buffer.whole
+    if len(sizes) > 2 and whole.dim() > 2 and whole.stride(1) == 1:
+        channels_last = temporary(sizes, whole.dtype, innermost=1)
+        if viewed(channels_last.view, source.view.shape) is not None:
             return channels_last
-    return temporary(sizes, source.dtype, innermost=len(sizes) - 1)
+    return temporary(sizes, whole.dtype, innermost=len(sizes) - 1)
+
+
+def shuffled(kind: object, tensor: torch.Tensor, factor: int) -> torch.Tensor:
+    """A view with more axes, whose elements are in the order that a shuffle gives them."""
+    if kind is aten.channel_shuffle:
+        return tensor.unflatten(1, (factor, tensor.shape[1] // factor)).transpose(1, 2)
+    *batch, channels, height, width = tensor.shape
+    if kind is aten.pixel_shuffle:
+        split = tensor.view(*batch, channels // factor**2, factor, factor, height, width)
+        return split.movedim((-4, -3), (-3, -1))
+    split = tensor.view(*batch, channels, height // factor, factor, width // factor, factor)
+    return split.movedim((-3, -1), (-4, -3))

@@ -194,7 +194,10 @@ class _Lowering:
             return value[node.args[1]]
         if family(node) in nodes.COPIES:
             return value
-        if family(node) in nodes.RESHAPES:
+        if family(node) in nodes.SHUFFLES:
+            _, factor = fx.node.map_arg(list(arguments(node).values()), self._logical.__getitem__)
+            value = Value(value.buffer, layouts.shuffled(family(node), value.view, factor))
+        if family(node) in nodes.RESHAPES | nodes.SHUFFLES:
             return self._reshape(node.name, value, self._logical[node].shape)
         views = _call(node, lambda used: value.view if used is base else self._logical[used])
         if isinstance(views, torch.Tensor):
@@ -204,7 +207,7 @@ class _Lowering:
     def _reshape(self, name: str, value: Value, sizes: torch.Size) -> Value:
         if (view := layouts.viewed(value.view, sizes)) is not None:
             return Value(value.buffer, view)
-        result = layouts.reshape_target(value.view, sizes)
+        result = layouts.reshape_target(value, sizes)
         target = Value(result.buffer, result.view.view(value.view.shape))
         block = Block.identity(value.view.dtype)
         self._add_conversion(name, (value, block), (target, block))

@@ -9,19 +9,17 @@ from torch import fx
 from torch._ops import OpOverload
 
 from fused_quant import _C
+from fused_quant.passes import kinds
 from fused_quant.passes.nodes import arguments, aten, family, source
 
 # Nothing in a stretch is overwritten, so a copy may as well be the tensor itself.
 COPIES = {aten.alias, aten.clone, aten.contiguous, aten.detach}
 # The same elements in the same order: a view if the strides allow, else a copy.
-RESHAPES = {aten.reshape, aten.view, aten._unsafe_view, aten.flatten, aten.unflatten}
-# A view whatever the strides.
-_STRIDED = {
-    *(aten.permute, aten.transpose, aten.t, aten.squeeze, aten.unsqueeze, aten.expand),
-    *(aten.slice, aten.select, aten.narrow),
-    *(aten.chunk, aten.split, aten.split_with_sizes, aten.unbind),
-}
-_VIEWS = COPIES | RESHAPES | _STRIDED
+RESHAPES = {aten.reshape, aten.reshape_as, aten.view, aten.flatten, aten.unflatten}
+# A permutation between two reshapes.
+SHUFFLES = {aten.channel_shuffle, aten.pixel_shuffle, aten.pixel_unshuffle}
+# The rest are views whatever the strides.
+_VIEWS = COPIES | RESHAPES | SHUFFLES | kinds.REARRANGES | kinds.SELECTS
 _SIZE_FUNCTIONS = {
     *(torch.sym_float, torch.sym_int, torch.sym_max, torch.sym_min, torch.sym_not),
     aten._assert_scalar.default,
