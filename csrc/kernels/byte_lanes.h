@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 
 #include "kernels/byte_format.h"
 #include "simd/vector.h"
@@ -19,6 +20,9 @@ FQ_INLINE typename S::U8 load_up_to(const void* source, int64_t count) {
 template <class S, class V>
 FQ_INLINE void store_up_to(void* destination, V value, int64_t count) {
   if (count >= S::kBytes) return store(destination, value);
+  // Common channel counts, for which a masked store would often straddle two cache lines.
+  if (count == S::kBytes / 2) return void(std::memcpy(destination, &value, S::kBytes / 2));
+  if (count == S::kBytes / 4) return void(std::memcpy(destination, &value, S::kBytes / 4));
   S::store_partial(destination, as<typename S::U8>(value), count);
 }
 

@@ -3,7 +3,7 @@ import math
 
 import pytest
 import torch
-import torch.ao.quantization.fx._decomposed  # noqa: F401  Registers quantized_decomposed.
+import torch.ao.quantization.fx._decomposed  # Registers quantized_decomposed.
 from torch.nn import functional
 
 from tests.siblings.cases import (
@@ -65,11 +65,16 @@ def test_tensors_of_many_tiles(shape):
         inp = pick_operand(rng, shape)
         check(rng, "requantize", [inp], torch.clone)
         check(rng, "mul", [inp, pick_operand(rng, rng.choice((gate, shape)))], torch.mul)
+        for tensor in both_layouts(random_operand(shape, torch.uint8)[0]):
+            operands = [(tensor, block(0.02, 99, torch.uint8)), random_operand(gate, torch.int8)]
+            rng.shuffle(operands)
+            check(rng, "mul", operands, torch.mul)
+            check(rng, "add", operands, torch.sub, -1.0)
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.float32])
 def test_copies_between_layouts(dtype):
-    for channels, pixels in itertools.product(CHANNELS, (2, 3, 15, 16, 49, 64, 196)):
+    for channels, pixels in itertools.product(CHANNELS, (2, 3, 15, 16, 49, 64, 196, 1024)):
         tensor, qparams = random_operand((2, channels, pixels), dtype)
         for source, out in itertools.permutations(both_layouts(tensor)):
             out = torch.zeros_like(out)

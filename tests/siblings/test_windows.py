@@ -94,6 +94,13 @@ def test_upsample_bilinear():
         check_aten(rng, "upsample_bilinear2d", inp, size, rng.random() < 0.5, factors, error=2e-5)
 
 
+@pytest.mark.parametrize("factor", [0.4, 1.0, 1.1, 8.0])
+def test_bilinear_on_wide_planes(factor):
+    for rng in seeded(8):
+        inp = pick_operand(rng, (2, rng.choice((1, 3, 21)), 5, 90))
+        check_aten(rng, "upsample_bilinear2d", inp, None, False, [factor, factor], error=2e-4)
+
+
 def test_bilinear_follows_a_fractional_scale():
     inp = torch.arange(0, 109, 18, dtype=torch.int8).reshape(1, 1, 1, 7)
     result = ops.upsample_bilinear2d(inp, *block(), *block(), None, False, [1.0, 1.5])

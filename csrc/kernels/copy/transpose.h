@@ -137,6 +137,39 @@ void transpose_large(const CopyPlane& plane, const std::byte* source, std::byte*
   }
 }
 
+// Whether rows this far apart all fall into the same few sets of the L1 cache.
+FQ_INLINE bool rows_collide(int64_t stride) { return stride % 1024 == 0; }
+
+// Moves the colliding rows in long runs, through a buffer whose own rows do not collide.
+template <class S, class T>
+void transpose_colliding(const CopyPlane& plane, const std::byte* source, std::byte* destination) {
+  constexpr int64_t kItem = sizeof(T);
+  constexpr int64_t kRows = 64;
+  constexpr int64_t kRun = 7 * kCacheLine;
+  constexpr int64_t kPitch = kRun + kCacheLine;
+  alignas(kCacheLine) std::byte buffer[kRows * kPitch];
+  const bool source_collides = rows_collide(plane.inner.source_stride);
+  const CopyAxis across = source_collides ? plane.inner : plane.outer;
+  const CopyAxis along = source_collides ? plane.outer : plane.inner;
+  const int64_t rows = min(kRows, across.size);
+  const int64_t length = min(kRun / kItem, along.size);
+  for_each_overlapping(along.size, length, [&](int64_t a) FQ_INLINE_LAMBDA {
+    for_each_overlapping(across.size, rows, [&](int64_t r) FQ_INLINE_LAMBDA {
+      const std::byte* from = source + a * along.source_stride + r * across.source_stride;
+      std::byte* to = destination + a * along.destination_stride + r * across.destination_stride;
+      if (source_collides) {
+        copy_runs<S>({length * kItem, {rows, across.source_stride, kPitch}, {}}, from, buffer);
+        transpose_large<S, T>(
+            {kItem, {rows, kPitch, kItem}, {length, kItem, along.destination_stride}}, buffer, to);
+      } else {
+        transpose_large<S, T>({kItem, {length, along.source_stride, kItem}, {rows, kItem, kPitch}},
+                              from, buffer);
+        copy_runs<S>({length * kItem, {rows, kPitch, across.destination_stride}, {}}, buffer, to);
+      }
+    });
+  });
+}
+
 // For planes with one side shorter than a tile, which is padded on the stack.
 template <class S, class T>
 void transpose_narrow(const CopyPlane& plane, const std::byte* source, std::byte* destination) {
@@ -237,6 +270,13 @@ void transpose(const CopyPlane& plane, const std::byte* source, std::byte* desti
   const int64_t shorter = min(plane.inner.size, plane.outer.size);
   const int64_t longer = max(plane.inner.size, plane.outer.size);
   visit_unsigned(plane.item_bytes, [&]<class T>(TypeTag<T>) FQ_INLINE_LAMBDA {
+    if constexpr (sizeof(T) == 1) {
+      // Tiles of wider items have few enough rows to share a set.
+      const bool collides =
+          rows_collide(plane.inner.source_stride) || rows_collide(plane.outer.destination_stride);
+      if (collides && shorter >= kTileSide<T>)
+        return transpose_colliding<S, T>(plane, source, destination);
+    }
     if (shorter >= kTileSide<T>) return transpose_large<S, T>(plane, source, destination);
     if (longer >= kTileSide<T> && try_regroup<S, T>(plane, source, destination)) return;
     if constexpr (kTileSide<T> > 4) {

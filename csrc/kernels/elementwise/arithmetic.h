@@ -44,28 +44,45 @@ void compute_run(Formula formula, float alpha, const float* first, const float* 
 // The same roundings as dequantize_run, compute_run and quantize_run, without leaving registers.
 template <class S>
 void combine_bytes(const ByteArithmetic& arithmetic, const uint8_t* first, const uint8_t* second,
-                   uint8_t* out, int64_t count) {
+                   uint8_t* out, int64_t count, int64_t period) {
+  using F32 = typename S::F32;
   const ByteReader<S> first_reader(arithmetic.first);
   const ByteReader<S> second_reader(arithmetic.second);
   const ByteWriter<S> writer(arithmetic.out);
   const float first_scale = arithmetic.first_scale;
   const float second_scale = arithmetic.second_scale;
   const float reciprocal = arithmetic.reciprocal;
+  const int64_t whole = count - count % S::kBytes;
   visit_binary(arithmetic.formula, arithmetic.alpha, [&](auto function) FQ_INLINE_LAMBDA {
-    const auto combine = [&](const uint8_t* a, const uint8_t* b) FQ_INLINE_LAMBDA {
-      return writer.narrow([&](int64_t quarter) FQ_INLINE_LAMBDA {
-        return function(first_reader.centred(a + quarter * S::kLanes) * first_scale,
-                        second_reader.centred(b + quarter * S::kLanes) * second_scale) *
-               reciprocal;
+    F32 others[4];
+    const auto read_others = [&](const uint8_t* bytes) FQ_INLINE_LAMBDA {
+      unroll<4>([&](int64_t quarter) FQ_INLINE_LAMBDA {
+        others[quarter] = second_reader.centred(bytes + quarter * S::kLanes) * second_scale;
       });
     };
-    for_each_piece<S::kBytes>(count, [&](int64_t start, int64_t length) FQ_INLINE_LAMBDA {
-      if (length == S::kBytes) return store(out + start, combine(first + start, second + start));
+    const auto combine = [&](const uint8_t* bytes) FQ_INLINE_LAMBDA {
+      return writer.narrow([&](int64_t quarter) FQ_INLINE_LAMBDA {
+        const F32 value = first_reader.centred(bytes + quarter * S::kLanes) * first_scale;
+        return function(value, others[quarter]) * reciprocal;
+      });
+    };
+    if (period == 0) {
+      for (int64_t i = 0; i < whole; i += S::kBytes) {
+        read_others(second + i);
+        store(out + i, combine(first + i));
+      }
+    }
+    for (int64_t phase = 0; phase < min(period, whole); phase += S::kBytes) {
+      read_others(second + phase);
+      for (int64_t i = phase; i < whole; i += period) store(out + i, combine(first + i));
+    }
+    if (whole < count) {
       uint8_t rest[2][S::kBytes];
-      store(rest[0], S::load_partial(first + start, length));
-      store(rest[1], S::load_partial(second + start, length));
-      S::store_partial(out + start, combine(rest[0], rest[1]), length);
-    });
+      store(rest[0], S::load_partial(first + whole, count - whole));
+      store(rest[1], S::load_partial(second + whole, count - whole));
+      read_others(rest[1]);
+      S::store_partial(out + whole, combine(rest[0]), count - whole);
+    }
   });
 }
 

@@ -55,8 +55,9 @@ struct ElementwiseKernels {
   // A unary formula is given `first` twice.
   void (*compute)(Formula, float alpha, const float* first, const float* second, float* out,
                   int64_t count);
+  // `second` repeats after `period` elements, a multiple of kCacheLine, unless that is 0.
   void (*combine_bytes)(const ByteArithmetic&, const uint8_t* first, const uint8_t* second,
-                        uint8_t* out, int64_t count);
+                        uint8_t* out, int64_t count, int64_t period);
   void (*look_up)(const ByteTable&, const uint8_t* source, uint8_t* out, int64_t count);
 };
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/arithmetic.h"
 #include "kernels/byte_format.h"
 
 namespace fused_quant::kernels {
@@ -18,21 +19,30 @@ struct Span {
 };
 
 // In bytes.
-struct PixelStrides {
+struct WindowStrides {
+  int64_t channel;
   int64_t depth;
   int64_t row;
   int64_t column;
 };
 
+// No tile has more rows or columns.
+constexpr int64_t kLongestTile = 128;
+
+// The room that interpolation needs for a row: whole cache lines, with one to spare.
+FQ_INLINE constexpr int64_t interpolated_row_floats(int64_t values) {
+  return round_up(values, 16) + 16;
+}
+
 // The outputs at one depth, in a range of rows, columns and channels.
 struct WindowTile {
   const std::byte* source;
-  PixelStrides source_strides;
-  bool source_is_padded;  // Whether a register's worth of bytes past any pixel may be read.
+  WindowStrides source_strides;
+  const std::byte* readable_end;  // Bytes between the pixels and past them may be read up to here.
   std::byte* destination;
-  PixelStrides destination_strides;
+  WindowStrides destination_strides;
   std::byte* indices;
-  PixelStrides index_strides;
+  WindowStrides index_strides;
   int64_t first_index;  // The position of `source` within its plane.
 
   int64_t channels;
@@ -42,7 +52,7 @@ struct WindowTile {
   const Span* columns;
   int64_t column_count;
   int64_t source_columns;  // How many the spans reach.
-  float* scratch;          // For interpolation: source_columns pixels, and a register to spare.
+  float* scratch;          // For interpolation: two rows of outputs and one of inputs.
 };
 
 // What all tiles share. Values are either bytes or float32.
@@ -66,7 +76,9 @@ struct WindowKernels {
   Function maximum;
   Function maximum_with_indices;  // Positions within one window must differ by under 2^31.
   Function average;
-  Function bilinear;  // For a byte destination, 256 * multiplier must be under 2^31.
+  // For a byte destination, 256 * multiplier must be under 2^31.
+  Function bilinear;
+  Function bilinear_planes;  // Channels need not be adjacent, and it is fastest if columns are.
 };
 
 }  // namespace fused_quant::kernels

@@ -47,7 +47,7 @@ class Taps {
  public:
   FQ_INLINE Taps(const WindowSettings& settings, const WindowTile& tile)
       : depth_(tile.depth.count),
-        steps_{settings.dilation[0] * tile.source_strides.depth,
+        steps_{0, settings.dilation[0] * tile.source_strides.depth,
                settings.dilation[1] * tile.source_strides.row,
                settings.dilation[2] * tile.source_strides.column} {}
 
@@ -73,15 +73,15 @@ class Taps {
 
  private:
   int64_t depth_;
-  PixelStrides steps_;
+  WindowStrides steps_;
 };
 
 // At least `bytes` bytes of a source pixel.
 template <class S>
 FQ_INLINE typename S::U8 load_channels(const WindowTile& tile, const std::byte* source,
                                        int64_t bytes) {
-  return bytes == S::kBytes || tile.source_is_padded ? load<typename S::U8>(source)
-                                                     : S::load_partial(source, bytes);
+  const bool whole = bytes == S::kBytes || tile.readable_end - source >= S::kBytes;
+  return whole ? load<typename S::U8>(source) : S::load_partial(source, bytes);
 }
 
 // Stores up to kBytes channels of a pixel as bytes or as floats.
@@ -104,10 +104,11 @@ class ChannelWriter {
       return store_up_to<S>(pixel + first, narrowed, count);
     }
     float* destination = reinterpret_cast<float*>(pixel) + first;
-    for (int64_t done = 0; done < count; done += S::kLanes) {
-      store_packed<S>(destination + done, steps(done / S::kLanes),
-                      min<int64_t>(S::kLanes, count - done));
-    }
+    unroll<4>([&](int64_t quarter) FQ_INLINE_LAMBDA {
+      const int64_t done = quarter * S::kLanes;
+      if (done < count)
+        store_packed<S>(destination + done, steps(quarter), min<int64_t>(S::kLanes, count - done));
+    });
   }
 
  private:

@@ -1,6 +1,8 @@
 #include "ops/elementwise/byte_maps.h"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 #include "base/errors.h"
 #include "ops/elementwise/tiling.h"
@@ -13,7 +15,6 @@ using kernels::ElementwiseKernels;
 
 class TableMap final : public ByteMap {
  public:
-  static constexpr std::string_view kName = "table";
   static constexpr double kCyclesPerElement = 0.06;
 
   TableMap(std::span<const uint8_t, 256> values, Isa isa)
@@ -40,40 +41,48 @@ class TableMap final : public ByteMap {
 
 class ArithmeticMap final : public ByteMap {
  public:
-  static constexpr std::string_view kName = "elementwise_bytes";
   static constexpr double kCyclesPerElement = 0.25;
 
-  ArithmeticMap(const kernels::ByteArithmetic& arithmetic, Isa isa)
+  // The second input repeats after `period` elements, unless that is 0.
+  ArithmeticMap(const kernels::ByteArithmetic& arithmetic, int64_t period, Isa isa)
       : arithmetic_(arithmetic),
+        period_(std::lcm(period, kCacheLine)),
         combine_(targets::kernels_for<ElementwiseKernels>(isa).combine_bytes) {}
 
   void apply(const std::byte* first, const std::byte* second, std::byte* out,
              int64_t count) const override {
     combine_(arithmetic_, reinterpret_cast<const uint8_t*>(first),
-             reinterpret_cast<const uint8_t*>(second), reinterpret_cast<uint8_t*>(out), count);
+             reinterpret_cast<const uint8_t*>(second), reinterpret_cast<uint8_t*>(out), count,
+             period_);
   }
 
  private:
   kernels::ByteArithmetic arithmetic_;
+  int64_t period_;
   decltype(ElementwiseKernels::combine_bytes) combine_;
 };
 
-std::vector<Tensor> tiled_tensors(const std::vector<Tensor>& inputs, const Tensor& out) {
+template <class Map>
+Tiling tiling_for(const std::vector<Tensor>& inputs, const Tensor& out, Isa isa, int threads) {
   std::vector<Tensor> tensors = {out};
   for (const Tensor& input : inputs) tensors.push_back(broadcast_to(input, out.sizes));
-  return tensors;
+  return {tensors, Map::kCyclesPerElement, isa, threads};
 }
 
-template <class Map>
 class Mapping final : public Operation {
  public:
-  Mapping(std::shared_ptr<const Map> map, std::vector<Tensor> sources, const Tensor& out, Isa isa,
-          int threads)
-      : map_(std::move(map)),
-        tiling_(tiled_tensors(sources, out), Map::kCyclesPerElement, isa, threads) {
+  struct Maps {
+    std::shared_ptr<const ByteMap> plain;
+    std::shared_ptr<const ByteMap> tiled;  // May rely on how the tiling repeats an input.
+    bool swapped = false;                  // Whether `tiled` takes the inputs in reverse.
+  };
+
+  Mapping(std::string kernel_name, Maps maps, Tiling tiling, std::vector<Tensor> sources,
+          const Tensor& out)
+      : maps_(std::move(maps)), tiling_(std::move(tiling)) {
     inputs = std::move(sources);
     outputs = {out};
-    kernel = join(Map::kName, "/", name(isa));
+    kernel = std::move(kernel_name);
     workspace_bytes = tiling_.workspace_bytes();
   }
 
@@ -82,18 +91,18 @@ class Mapping final : public Operation {
         {Tiling::pointer(arguments.outputs[0]), Tiling::pointer(arguments.inputs.front()),
          Tiling::pointer(arguments.inputs.back())},
         arguments.workspace, threads, [this](const Tiling::Pointers& run, int64_t count) {
-          map_->apply(run[1], run[2], run[0], count);
+          maps_.tiled->apply(run[maps_.swapped ? 2 : 1], run[maps_.swapped ? 1 : 2], run[0], count);
         });
     return {};
   }
 
   std::shared_ptr<const ByteMap> byte_map() const override {
     const Dims& sizes = outputs[0].sizes;
-    return inputs.front().sizes == sizes && inputs.back().sizes == sizes ? map_ : nullptr;
+    return inputs.front().sizes == sizes && inputs.back().sizes == sizes ? maps_.plain : nullptr;
   }
 
  private:
-  std::shared_ptr<const Map> map_;
+  Maps maps_;
   Tiling tiling_;
 };
 
@@ -102,15 +111,28 @@ class Mapping final : public Operation {
 std::shared_ptr<const Operation> make_byte_table(std::span<const uint8_t, 256> values,
                                                  const Tensor& inp, const Tensor& out, Isa isa,
                                                  int threads) {
-  return std::make_shared<Mapping<TableMap>>(std::make_shared<TableMap>(values, isa),
-                                             std::vector{inp}, out, isa, threads);
+  const auto map = std::make_shared<TableMap>(values, isa);
+  return std::make_shared<Mapping>(join("table/", name(isa)), Mapping::Maps{map, map},
+                                   tiling_for<TableMap>({inp}, out, isa, threads), std::vector{inp},
+                                   out);
 }
 
 std::shared_ptr<const Operation> make_byte_arithmetic(const kernels::ByteArithmetic& arithmetic,
                                                       std::vector<Tensor> inputs, const Tensor& out,
                                                       Isa isa, int threads) {
-  return std::make_shared<Mapping<ArithmeticMap>>(std::make_shared<ArithmeticMap>(arithmetic, isa),
-                                                  std::move(inputs), out, isa, threads);
+  Tiling tiling = tiling_for<ArithmeticMap>(inputs, out, isa, threads);
+  // The kernel saves work only if it is the second input that repeats.
+  const bool swaps = tiling.period(2) == 0 && arithmetic.formula != kernels::Formula::scaled_add;
+  kernels::ByteArithmetic tiled = arithmetic;
+  if (swaps) {
+    std::swap(tiled.first, tiled.second);
+    std::swap(tiled.first_scale, tiled.second_scale);
+  }
+  Mapping::Maps maps{std::make_shared<ArithmeticMap>(arithmetic, 0, isa),
+                     std::make_shared<ArithmeticMap>(tiled, tiling.period(swaps ? 1 : 2), isa),
+                     swaps};
+  return std::make_shared<Mapping>(join("elementwise_bytes/", name(isa)), std::move(maps),
+                                   std::move(tiling), std::move(inputs), out);
 }
 
 }  // namespace fused_quant

@@ -136,6 +136,12 @@ void Tiling::choose_staging() {
   worker_bytes_ = layout.size();
 }
 
+int64_t Tiling::period(size_t tensor) const {
+  if (axes_.empty() || axes_[1].strides[tensor] != 0) return 0;
+  if (axes_[0].strides[tensor] == 0) return 1;
+  return axes_[0].tiles == 1 && axes_[1].tile > 1 && !row_by_row_ ? axes_[0].size : 0;
+}
+
 void Tiling::run(const Job& job, std::byte* workspace, const Threads& threads) const {
   for_each_task(threads, workers_, tasks_, [&](int64_t task, int worker) {
     Tile previous;

@@ -30,6 +30,9 @@ class Tiling {
 
   int64_t workspace_bytes() const { return workers_ * worker_bytes_; }
 
+  // After how many elements a tensor's values repeat in every run, or 0 if they may not.
+  int64_t period(size_t tensor) const;
+
   // Calls body(pointers, count) on runs that together cover the tensors, which start at `data`.
   template <class Body>
   void for_each_run(const Pointers& data, std::byte* workspace, const Threads& threads,

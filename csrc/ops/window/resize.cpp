@@ -60,6 +60,12 @@ bool repeats_inputs(const AxisMap& map) {
   return true;
 }
 
+// Many planes with short rows are faster transposed than copied row by row.
+bool has_short_rows(const Tensor& inp, int64_t spatial_axes) {
+  const int64_t width = inp.sizes.back();
+  return inp.strides.back() == 1 && width < 48 && inp.sizes[inp.rank() - spatial_axes - 1] > width;
+}
+
 // Each spatial axis is split into [input, repeat], and the source stands still along the repeats.
 Result<Plan> plan_repetition(const WindowProblem& problem, const CheckedOperand& inp,
                              const CheckedOperand& out, const PlanOptions& options) {
@@ -90,7 +96,8 @@ Result<Plan> plan_upsample_nearest(const Operand& inp, const ResizeOptions& resi
   WindowProblem problem{"upsample_nearest", Reduction::maximum, resize.spatial_axes};
   FQ_TRY(add_resized_axes(resize, AxisMap::Kind::nearest, inp.tensor, problem));
   FQ_ASSIGN(const CheckedOperand output, check_window_output(problem, inp.tensor, out));
-  return std::ranges::all_of(problem.axes, repeats_inputs)
+  return !has_short_rows(inp.tensor, resize.spatial_axes) &&
+                 std::ranges::all_of(problem.axes, repeats_inputs)
              ? plan_repetition(problem, input, output, options)
              : plan_windowed(problem, input, output, options);
 }

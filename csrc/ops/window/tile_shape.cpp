@@ -8,6 +8,8 @@
 namespace fused_quant {
 namespace {
 
+using kernels::kLongestTile;
+
 enum WindowAxis : uint8_t { kBatch, kChannels, kDepth, kHeight, kWidth };
 
 constexpr int64_t kWorkerBytes = 64 * int64_t{1024};
@@ -43,12 +45,28 @@ void merge_batch_into_channels(TileShape& shape) {
   shape.sizes[kBatch] = 1;
 }
 
+// Interpolation has a kernel for planes, which needs no transposition.
+bool suits_planes(const WindowProblem& problem, const TileShape& shape) {
+  const auto& [depth, height, width] = problem.axes;
+  if (problem.reduction != Reduction::bilinear || width.input_size > kMaxGeometry) return false;
+  const auto has_adjacent_columns = [](const WindowTensor& tensor) {
+    return tensor.strides[kWidth] == tensor.element_bytes;
+  };
+  // A much smaller input may as well be read one value at a time.
+  const bool small_input =
+      height.input_size * width.input_size * 16 <= height.output_size * width.output_size;
+  constexpr int64_t kEnoughColumns = 32;
+  return (small_input || has_adjacent_columns(shape.tensors[0])) &&
+         has_adjacent_columns(shape.tensors[1]) &&
+         width.output_size >= std::min(kEnoughColumns, shape.sizes[kChannels]);
+}
+
 // Brings the task count and the workspace up to date with the tile.
 void lay_out(const WindowProblem& problem, TileShape& shape) {
   const auto& [depth, height, width] = problem.axes;
   const PerWindowAxis& tile = shape.tile;
-  const int64_t source_line = tile[kChannels] * width.reach(tile[kWidth]);
-  const int64_t source_elements = source_line * height.reach(tile[kHeight]) * depth.reach(1);
+  const int64_t source_elements =
+      tile[kChannels] * depth.reach(1) * height.reach(tile[kHeight]) * width.reach(tile[kWidth]);
   WorkspaceLayout layout;
   for (WindowTensor& tensor : shape.tensors) {
     if (!tensor.staged) continue;
@@ -58,7 +76,10 @@ void lay_out(const WindowProblem& problem, TileShape& shape) {
     tensor.staging_offset = layout.reserve(elements * tensor.element_bytes);
   }
   if (problem.reduction == Reduction::bilinear) {
-    shape.scratch_offset = layout.reserve(source_line * int64_t{sizeof(float)} + kCacheLine);
+    const int64_t channels = shape.by_planes ? 1 : tile[kChannels];
+    const int64_t floats = 2 * kernels::interpolated_row_floats(channels * tile[kWidth]) +
+                           kernels::interpolated_row_floats(channels * width.reach(tile[kWidth]));
+    shape.scratch_offset = layout.reserve(floats * int64_t{sizeof(float)});
   }
   shape.worker_bytes = layout.size();
   shape.tasks = 1;
@@ -87,8 +108,10 @@ TileShape choose_tile_shape(const WindowProblem& problem, const Tensor& inp,
   shape.tensors.push_back(describe(inp, problem.spatial_axes));
   for (const Tensor& out : outputs) shape.tensors.push_back(describe(out, problem.spatial_axes));
   merge_batch_into_channels(shape);
+  shape.by_planes = suits_planes(problem, shape);
   for (WindowTensor& tensor : shape.tensors) {
-    tensor.staged = shape.sizes[kChannels] > 1 && tensor.strides[kChannels] != tensor.element_bytes;
+    tensor.staged = !shape.by_planes && shape.sizes[kChannels] > 1 &&
+                    tensor.strides[kChannels] != tensor.element_bytes;
   }
   shape.workers = useful_workers(threads, estimate_cycles(problem, shape));
   shape.tile = {1, shape.sizes[kChannels], 1, std::min(shape.sizes[kHeight], kLongestTile),
@@ -111,12 +134,13 @@ TileShape choose_tile_shape(const WindowProblem& problem, const Tensor& inp,
     shrink(kChannels, line_of_channels, too_large);
     shrink(kHeight, 4, too_large);
   }
-  shrink(kWidth, 32, too_large);
+  shrink(kWidth, 16, too_large);
   shrink(kChannels, line_of_channels, too_large);
 
   const auto too_few = [&] {
     return shape.workers > 1 && shape.tasks < shape.workers * kTasksPerWorker;
   };
+  if (shape.by_planes) shrink(kChannels, 1, too_few);
   shrink(kHeight, 1, too_few);
   shrink(kChannels, line_of_channels, too_few);
   return shape;

@@ -15,9 +15,6 @@ namespace fused_quant {
 constexpr size_t kWindowAxes = 5;
 using PerWindowAxis = std::array<int64_t, kWindowAxes>;
 
-// No tile has more rows or columns.
-constexpr int64_t kLongestTile = 128;
-
 struct WindowTensor {
   int64_t element_bytes = 0;
   PerWindowAxis strides{};  // In bytes.
@@ -29,6 +26,7 @@ struct TileShape {
   std::vector<WindowTensor> tensors;  // The input, then the outputs.
   PerWindowAxis sizes{};              // Of the outputs.
   PerWindowAxis tile{};               // One image and one depth.
+  bool by_planes = false;             // Whether lanes run along rows rather than channels.
   int64_t tasks = 0;
   int workers = 1;
   int64_t scratch_offset = 0;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 
 #include "base/elements.h"
@@ -23,6 +24,16 @@ struct Nchw {
   int64_t n, c, h, w;
 };
 
+// Input elements along a row, or along the channels of a pixel.
+struct Run {
+  int64_t n, c, h, w;
+  int64_t length;
+  bool along_channels;
+
+  int64_t start(const Nchw& by) const { return n * by.n + c * by.c + h * by.h + w * by.w; }
+  int64_t step(const Nchw& by) const { return along_channels ? by.c : by.w; }
+};
+
 class Unpool final : public Operation {
  public:
   // `clear` fills the output with real zero.
@@ -44,59 +55,70 @@ class Unpool final : public Operation {
 
   Status run(const Arguments& arguments, const Threads& threads) const override {
     const auto* indices = static_cast<const int64_t*>(arguments.inputs[1]);
-    FQ_TRY(check_indices(indices));
+    FQ_TRY(check_indices(indices, threads));
     FQ_TRY(clear_->run(arguments, threads));
     visit_unsigned(element_size(outputs[0].dtype), [&]<class T>(TypeTag<T>) {
       for_each_task(threads, workers_, sizes_.n * groups_, [&](int64_t task, int) {
-        scatter(task, static_cast<const T*>(arguments.inputs[0]), indices,
-                static_cast<T*>(arguments.outputs[0]));
+        for_each_run(task, [&](const Run& run) {
+          scatter(run, static_cast<const T*>(arguments.inputs[0]), indices,
+                  static_cast<T*>(arguments.outputs[0]));
+        });
       });
     });
     return {};
   }
 
  private:
-  // Calls body(plane, pixel) for each element in one group of channels of one image; the two turn
-  // strides into offsets. Each plane goes in order, so the last of several equal indices wins.
+  // Calls body(run) for one group of channels of one image. Each plane goes in order, so the last
+  // of several equal indices wins.
   template <class Body>
-  void for_each_element(int64_t task, const Body& body) const {
-    const Nchw sizes = sizes_;
+  void for_each_run(int64_t task, const Body& body) const {
     const int64_t n = task / groups_;
-    const int64_t first = task % groups_ * group_;
-    const int64_t end = std::min(first + group_, sizes.c);
-    for (int64_t h = 0; h < sizes.h; ++h) {
-      for (int64_t w = 0; w < sizes.w; ++w) {
-        for (int64_t c = first; c < end; ++c) {
-          body([=](const Nchw& by) { return n * by.n + c * by.c; },
-               [=](const Nchw& by) { return h * by.h + w * by.w; });
-        }
+    const int64_t c = task % groups_ * group_;
+    for (int64_t h = 0; h < sizes_.h; ++h) {
+      if (group_ == 1) {
+        body(Run{n, c, h, 0, sizes_.w, false});
+        continue;
       }
+      for (int64_t w = 0; w < sizes_.w; ++w)
+        body(Run{n, c, h, w, std::min(group_, sizes_.c - c), true});
     }
   }
 
-  Status check_indices(const int64_t* indices) const {
+  Status check_indices(const int64_t* indices, const Threads& threads) const {
     const auto positions = static_cast<uint64_t>(out_sizes_.h * out_sizes_.w);
-    uint64_t largest = 0;  // Negative indices count as very large.
-    for (int64_t task = 0; task < sizes_.n * groups_; ++task) {
-      for_each_element(task, [&](auto plane, auto pixel) {
-        largest = std::max<uint64_t>(largest, indices[plane(positions_) + pixel(positions_)]);
+    std::atomic<int64_t> bad_index = 0;
+    for_each_task(threads, workers_, sizes_.n * groups_, [&](int64_t task, int) {
+      for_each_run(task, [&](const Run& run) {
+        const int64_t* first = indices + run.start(positions_);
+        const int64_t step = run.step(positions_);
+        for (int64_t i = 0; i < run.length; ++i) {
+          // Negative indices count as very large.
+          if (static_cast<uint64_t>(first[i * step]) >= positions) bad_index = first[i * step];
+        }
       });
-    }
-    FQ_REQUIRE(largest < positions, "indices has ", static_cast<int64_t>(largest),
-               ", but each plane of out has ", positions, " elements");
+    });
+    FQ_REQUIRE(bad_index == 0, "indices has ", bad_index.load(), ", but each plane of out has ",
+               positions, " elements");
     return {};
   }
 
   template <class T>
-  void scatter(int64_t task, const T* values, const int64_t* indices, T* out) const {
+  void scatter(Run run, const T* values, const int64_t* indices, T* out) const {
+    const Nchw to = destination_;
     const int64_t width = out_sizes_.w;
-    const int64_t row_gap = destination_.h - width * destination_.w;
-    for_each_element(
-        task, [=, from = source_, at = positions_, to = destination_](auto plane, auto pixel) {
-          const int64_t index = indices[plane(at) + pixel(at)];
-          const int64_t gaps = row_gap == 0 ? 0 : index / width * row_gap;
-          out[plane(to) + index * to.w + gaps] = values[plane(from) + pixel(from)];
-        });
+    const int64_t row_gap = to.h - width * to.w;
+    const int64_t value_step = run.step(source_);
+    const int64_t index_step = run.step(positions_);
+    const int64_t plane_step = run.along_channels ? to.c : 0;
+    values += run.start(source_);
+    indices += run.start(positions_);
+    out += run.n * to.n + run.c * to.c;
+    for (int64_t i = 0; i < run.length; ++i) {
+      const int64_t index = indices[i * index_step];
+      const int64_t gaps = row_gap == 0 ? 0 : index / width * row_gap;
+      out[i * plane_step + index * to.w + gaps] = values[i * value_step];
+    }
   }
 
   Nchw sizes_;

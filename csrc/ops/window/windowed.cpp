@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/errors.h"
+#include "base/layout.h"
 #include "base/tasks.h"
 #include "ops/copy.h"
 #include "ops/encoding.h"
@@ -23,7 +24,9 @@ struct Region {
   std::array<int64_t, 4> sizes{};
   std::array<int64_t, 4> strides{};
 
-  kernels::PixelStrides pixel_strides() const { return {strides[1], strides[2], strides[3]}; }
+  kernels::WindowStrides named_strides() const {
+    return {strides[0], strides[1], strides[2], strides[3]};
+  }
 
   // The same sizes, dense and channels-last.
   Region staged_at(std::byte* staging, int64_t element_bytes) const {
@@ -88,9 +91,11 @@ kernels::WindowSettings settings_for(const WindowProblem& problem, const Encodin
   return settings;
 }
 
-WindowKernels::Function function_for(const WindowProblem& problem, Isa isa) {
+WindowKernels::Function function_for(const WindowProblem& problem, const TileShape& shape,
+                                     Isa isa) {
   const auto& functions = targets::kernels_for<WindowKernels>(isa);
   if (problem.reduction == Reduction::average) return functions.average;
+  if (shape.by_planes) return functions.bilinear_planes;
   if (problem.reduction == Reduction::bilinear) return functions.bilinear;
   return problem.indices ? functions.maximum_with_indices : functions.maximum;
 }
@@ -101,14 +106,18 @@ class Windowed final : public Operation {
            Isa isa, int threads)
       : isa_(isa),
         axes_(problem.axes),
-        settings_(settings_for(problem, Encoding::of(inp), Encoding::of(out))),
-        function_(function_for(problem, isa)) {
+        settings_(settings_for(problem, Encoding::of(inp), Encoding::of(out))) {
     inputs = {inp.tensor};
     outputs = {out.tensor};
     if (problem.indices) outputs.push_back(*problem.indices);
     kernel = join(problem.name, "/", name(isa));
     if (out.tensor.numel() == 0) return;
     shape_ = choose_tile_shape(problem, inp.tensor, outputs, threads);
+    function_ = function_for(problem, shape_, isa);
+    const ByteSpan span = byte_span(inp.tensor);
+    const bool dense = span.size() == inp.tensor.numel() * element_size(inp.tensor.dtype) &&
+                       has_distinct_elements(inp.tensor);
+    readable_bytes_ = dense ? span.end : span.begin;
     workspace_bytes = saturating_mul(shape_.workers, shape_.worker_bytes);
   }
 
@@ -132,7 +141,7 @@ class Windowed final : public Operation {
   }
 
   void run_tile(const Arguments& arguments, const Ranges& written, std::byte* workspace) const {
-    Span spans[3][kLongestTile];
+    Span spans[3][kernels::kLongestTile];
     Ranges read = written;
     for (size_t axis = 0; axis < axes_.size(); ++axis) {
       find_spans(axes_[axis], spans[axis], read.starts[axis + 2], read.sizes[axis + 2]);
@@ -151,14 +160,18 @@ class Windowed final : public Operation {
                     : actual[i];
     }
 
-    if (tensors[0].staged) copy_region(isa_, actual[0], used[0], tensors[0].element_bytes);
+    const auto* readable_end = static_cast<const std::byte*>(arguments.inputs[0]) + readable_bytes_;
+    if (tensors[0].staged) {
+      copy_region(isa_, actual[0], used[0], tensors[0].element_bytes);
+      readable_end = used[0].data + used[0].sizes[1] * used[0].strides[1] + kCacheLine;
+    }
     function_(settings_, {.source = used[0].data,
-                          .source_strides = used[0].pixel_strides(),
-                          .source_is_padded = tensors[0].staged,
+                          .source_strides = used[0].named_strides(),
+                          .readable_end = readable_end,
                           .destination = used[1].data,
-                          .destination_strides = used[1].pixel_strides(),
+                          .destination_strides = used[1].named_strides(),
                           .indices = used[2].data,
-                          .index_strides = used[2].pixel_strides(),
+                          .index_strides = used[2].named_strides(),
                           .first_index = read.starts[2] * settings_.index_steps[0] +
                                          read.starts[3] * settings_.index_steps[1] + read.starts[4],
                           .channels = written.sizes[1],
@@ -177,7 +190,8 @@ class Windowed final : public Operation {
   Isa isa_;
   std::array<AxisMap, 3> axes_;
   kernels::WindowSettings settings_;
-  WindowKernels::Function function_;
+  WindowKernels::Function function_ = nullptr;
+  int64_t readable_bytes_ = 0;  // To the end of an input with no gaps, or else to its lowest byte.
   TileShape shape_;
 };
 

@@ -13,7 +13,7 @@ template <>
 const WindowKernels& compiled<WindowKernels, Target::kIsa>() {
   using S = Target::Simd;
   static constexpr WindowKernels kKernels{maximum<S>, maximum_with_indices<S>, average<S>,
-                                          bilinear<S>};
+                                          bilinear<S>, bilinear_planes<S>};
   return kKernels;
 }
 
