@@ -39,7 +39,7 @@ class Prepared:
     @cached_property
     def calibration(self) -> tuple[torch.Tensor, ...]:
         """The calibration crops, each as a batch of one."""
-        return self.network.calibration().split(1)
+        return tuple(self.network.calibration().split(1))
 
     def file(self, name: str, make: Callable[[Path], object]) -> Path:
         """The file of that name. If it is missing, `make` writes it, and the time is recorded."""

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
+from numpy.typing import NDArray
 from onnxruntime import quantization
 
 from benchmarks.layer import INPUT_SCALE, ZERO_POINT, LayerRunner, QuantizedLayer
@@ -78,7 +79,7 @@ class _CalibrationReader(quantization.CalibrationDataReader):  # type: ignore[mi
     def __init__(self, images: tuple[torch.Tensor, ...]) -> None:
         self._feeds = ({"image": image.numpy()} for image in images)
 
-    def get_next(self) -> dict[str, np.ndarray] | None:
+    def get_next(self) -> dict[str, NDArray[np.float32]] | None:
         return next(self._feeds, None)
 
 

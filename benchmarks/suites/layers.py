@@ -63,7 +63,8 @@ class _Measurements:
         table = comparison(f"{title}, {threads_label(threads)}", times, self.peers)
         for row, (case, seconds) in zip(table.rows, times.items(), strict=True):
             row["our GMAC/s"] = self.macs[case] / seconds[OURS] / 1e9
-            row["best peer's GMAC/s"] = self.macs[case] / min(map(seconds.get, self.peers)) / 1e9
+            fastest = min(seconds[peer] for peer in self.peers)
+            row["best peer's GMAC/s"] = self.macs[case] / fastest / 1e9
         for peers in (("FBGEMM", "oneDNN", "ORT"), ("ORT exact",)):
             if set(peers) < set(self.peers):
                 label = f"Over {' or '.join(peers)}"

@@ -65,7 +65,7 @@ def _measure(network: models.Network, options: Options) -> _Result:
         _STOCK_COMPILED: fused_quant.compile(stock_fused),
         _STOCK_FUSED: stock_fused.module(),
     }
-    float_model = copy.deepcopy(network.module).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    float_model = copy.deepcopy(network.module).to(memory_format=torch.channels_last)
     images = network.evaluation()
 
     result = _Result(network.name, network.pretrained)

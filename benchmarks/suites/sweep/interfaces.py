@@ -21,7 +21,7 @@ def _through_torch_ops(call: Call) -> Runner:
 
 def _through_keywords(call: Call, as_numpy: bool) -> Runner:
     inp, weight, _ = call.operands
-    tensors = [operand.stored for operand in call.operands]
+    tensors: list[Any] = [operand.stored for operand in call.operands]
     return partial(
         fused_quant.convolution,
         *(tensor.numpy() if as_numpy else tensor for tensor in tensors),

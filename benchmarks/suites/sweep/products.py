@@ -66,11 +66,8 @@ def _convolution_call(draw: Draw, layer: _Convolution) -> Call:
     float_weight = weight.real
     if layer.channels_last:
         float_weight = float_weight.movedim(1, -1).contiguous().movedim(-1, 1)
-    in_float = partial(
-        torch.convolution,
-        *(inp.real, float_weight, operands[2].real),
-        *(stride, pad, dilation, layer.transposed, extra, layer.groups),
-    )
+    geometry = stride, pad, dilation, layer.transposed, extra, layer.groups
+    in_float = partial(torch.convolution, inp.real, float_weight, operands[2].real, *geometry)
     output = layer.out_dtype or byte_type
     if layer.transposed:
         attributes = [stride, pad, extra, dilation, layer.groups]
