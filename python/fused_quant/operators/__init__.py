@@ -28,14 +28,14 @@ def register() -> None:
 def _register(schema: Schema) -> None:
     compliant = torch.Tag.pt2_compliant_tag
     # The result's layout follows the input's, so Inductor must not change that.
-    library.define(schema.functional, tags=(compliant, torch.Tag.needs_exact_strides))
-    library.define(schema.out, tags=(compliant, torch.Tag.out))
+    # torch 2.13 cannot unload a schema that repeats the library's namespace.
+    functional, out = (text.partition("::")[2] for text in (schema.functional, schema.out))
+    library.define(functional, tags=(compliant, torch.Tag.needs_exact_strides))
+    library.define(out, tags=(compliant, torch.Tag.out))
     for overload, fake in zip(
         (schema.name, f"{schema.name}.out"), fake_kernels(schema), strict=True
     ):
         torch.library.register_fake(f"{NAMESPACE}::{overload}", fake, lib=library)
         # These operators are for inference: results never require grad.
         library.impl(overload, torch.library.fallthrough_kernel, "Autograd")
-    if schema.name in _C.operators():
-        parameters = schema.arguments + schema.results
-        _C.register_torch_kernels(schema.name, parameters, len(schema.results))
+    _C.register_torch_kernels(schema.name, schema.arguments + schema.results, len(schema.results))
