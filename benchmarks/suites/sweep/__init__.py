@@ -66,15 +66,12 @@ def _measure(family: str, index: int, call: Call, options: Options) -> _Case:
     return _Case(f"{family} {index}", family, interface, str(call), right, first, steady)
 
 
-def _slowest_first(title: str, rows: Sequence[Row]) -> Table:
-    ranked = sorted(rows, key=lambda row: float(row["speed-up"]))
-    return Table(title, ranked, shown_rows=_SHOWN_ROWS)
-
-
 def _steady_table(cases: Sequence[_Case], threads: int) -> Table:
     long = [case for case in cases if case.steady[threads][0] > _LONG_SECONDS]
     title = f"Calls over {1e6 * _LONG_SECONDS:.0f} us, {threads_label(threads)}, worst first"
-    table = _slowest_first(title, [case.row(*case.steady[threads]) for case in long])
+    rows = [case.row(*case.steady[threads]) for case in long]
+    rows.sort(key=lambda row: float(row["speed-up"]))
+    table = Table(title, rows, shown_rows=_SHOWN_ROWS)
     for label, chosen in {"Over float32, these": long, "With shorter calls": cases}.items():
         ratios = {case.name: case.steady[threads][1] / case.steady[threads][0] for case in chosen}
         if ratios:
@@ -109,7 +106,9 @@ def run(options: Options) -> Iterator[Table]:
     if not cases:
         return
     yield from (_steady_table(cases, threads) for threads in options.threads)
-    yield _slowest_first("First calls, worst first", [case.row(*case.first) for case in cases])
+    longest = sorted(cases, key=lambda case: case.first, reverse=True)
+    rows = [case.row(*case.first) for case in longest]
+    yield Table("First calls, which pack and plan, longest first", rows, shown_rows=_SHOWN_ROWS)
     yield _summary_table(cases, "family", min(options.threads))
     table = _summary_table(cases, "interface", min(options.threads))
     table.failures = [f"{case.name}: {case.shapes}" for case in cases if not case.right]

@@ -15,6 +15,12 @@ def _operator(call: Call) -> Any:
     return getattr(torch.ops.fused_quant, call.operator).default
 
 
+def _geometry(call: Call) -> dict[str, Any]:
+    """A convolution's arguments after the qparams, by their names in its schema."""
+    named = _operator(call)._schema.arguments[-len(call.attributes) :]
+    return {argument.name: value for argument, value in zip(named, call.attributes, strict=True)}
+
+
 def _through_torch_ops(call: Call) -> Runner:
     return partial(_operator(call), *call.arguments)
 
@@ -29,8 +35,25 @@ def _through_keywords(call: Call, as_numpy: bool) -> Runner:
         weight_qparams=weight.qparams,
         out_qparams=call.out.qparams,
         out_dtype=call.out.stored.dtype,
-        **dict(zip(("stride", "padding", "dilation", "groups"), call.attributes, strict=True)),
+        **_geometry(call),
     )
+
+
+def _module_name(call: Call) -> str:
+    axes = call.operands[0].stored.dim() - 2
+    return f"{'Conv' if call.operator == 'convolution' else 'ConvTranspose'}{axes}d"
+
+
+def _through_module(call: Call) -> Runner:
+    inp, weight, bias = call.operands
+    name = _module_name(call)
+    channels = inp.stored.shape[1], len(bias.stored)
+    in_float = getattr(torch.nn, name)(*channels, weight.stored.shape[2:], **_geometry(call))
+    in_float.load_state_dict({"weight": weight.real, "bias": bias.real})
+    quantized = getattr(fused_quant.nn, name).from_float(
+        in_float, inp.qparams, call.out.qparams, weight.qparams
+    )
+    return partial(quantized, inp.stored)
 
 
 class _OneCall(torch.nn.Module):
@@ -57,4 +80,8 @@ def interfaces_for(call: Call) -> dict[str, Callable[[Call], Runner]]:
     if call.operator == "convolution":
         found["keywords"] = partial(_through_keywords, as_numpy=False)
         found["NumPy"] = partial(_through_keywords, as_numpy=True)
+    if call.operator in ("convolution", "convolution_transposed"):
+        has_module = hasattr(fused_quant.nn, _module_name(call))
+        if has_module and call.operands[1].qparams is not None:
+            found["nn"] = _through_module
     return found
