@@ -97,6 +97,19 @@ def test_no_byte_outside_a_tensor_is_touched(at_end, isa):
                 assert_same(outs, expected)
 
 
+def test_offsets_past_32_bits():
+    side = 46341
+    untouched_pages = mmap.mmap(-1, side * side)
+    inp = torch.frombuffer(untouched_pages, dtype=torch.int8).view(1, 1, side, side)
+    inp[0, 0, -1, -1] = 7
+    window = [1], [side - 1], [0], [1], False
+    values, indices = ops.max_pool2d_with_indices(inp, *block(), *block(), *window)
+    assert values.flatten().tolist() == [0, 0, 0, 7]
+    assert indices[0, 0, 1, 1] == side * side - 1
+    corners = inp[:, :, :: side - 1, :: side - 1]
+    assert ops.dequantize(corners, *block(), *FLOAT).flatten().tolist() == [0, 0, 0, 7]
+
+
 X = image(1, 2, 4, 4)
 BAD_CALLS = [
     ("add", (X, image(3), *BINARY, 1.0), "do not broadcast"),

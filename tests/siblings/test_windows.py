@@ -87,6 +87,16 @@ def test_upsample_nearest(axes):
         check(rng, name, [inp], lambda real, f=reference: f(real.float()).double(), *target)
 
 
+@pytest.mark.parametrize("spatial", [(10, 10), (32, 32), (32, 33), (70, 70), (10, 10, 10)])
+@pytest.mark.parametrize("factor", [1.01, 2.01, 3.01])
+def test_nearest_with_a_nearly_whole_factor(spatial, factor):
+    real = torch.randn(1, 4, *spatial)
+    upsample = getattr(ops, f"upsample_nearest{len(spatial)}d")
+    expected = functional.interpolate(real, scale_factor=factor)
+    for inp in both_layouts(real):
+        assert torch.equal(upsample(inp, *FLOAT, *FLOAT, None, [factor]), expected)
+
+
 def test_upsample_bilinear():
     for rng in seeded(50):
         size, factors = pick_target(rng, 2)

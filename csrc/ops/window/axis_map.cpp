@@ -34,8 +34,6 @@ int64_t input_below(const AxisMap& map, float position) {
 }
 
 Span nearest_span(const AxisMap& map, int64_t output) {
-  if (map.output_size == map.input_size) return {output, 1};
-  if (map.output_size == 2 * map.input_size) return {output / 2, 1};
   return {input_below(map, static_cast<float>(output) * map.scale), 1};
 }
 

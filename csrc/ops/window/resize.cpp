@@ -46,12 +46,23 @@ Status add_resized_axes(const ResizeOptions& resize, AxisMap::Kind kind, const T
   return {};
 }
 
+// ATen samples small contiguous images with a kernel of its own, which drops the fraction of a
+// factor such as 2.01 if the size comes out exactly equal or double.
+void round_factors_of_small_images(WindowProblem& problem) {
+  const auto& [depth, height, width] = problem.axes;
+  if (problem.spatial_axes != 2 || height.output_size + width.output_size > 128) return;
+  for (AxisMap& map : problem.axes) {
+    if (map.output_size == map.input_size) map.scale = 1;
+    if (map.output_size == 2 * map.input_size) map.scale = 0.5F;
+  }
+}
+
 // Whether each input is simply repeated. Float32 positions can spoil that for a whole factor.
 bool repeats_inputs(const AxisMap& map) {
   constexpr int64_t kMostToCheck = int64_t{1} << 20;
   if (map.output_size % map.input_size != 0) return false;
   const int64_t repeats = map.output_size / map.input_size;
-  if (repeats <= 2) return true;
+  if (repeats <= 2 && map.scale * static_cast<float>(repeats) == 1) return true;
   if (map.input_size > kMostToCheck) return false;
   for (int64_t input = 0; input < map.input_size; ++input) {
     const int64_t first = input * repeats;
@@ -95,6 +106,7 @@ Result<Plan> plan_upsample_nearest(const Operand& inp, const ResizeOptions& resi
   // The maximum of one pixel is that pixel.
   WindowProblem problem{"upsample_nearest", Reduction::maximum, resize.spatial_axes};
   FQ_TRY(add_resized_axes(resize, AxisMap::Kind::nearest, inp.tensor, problem));
+  round_factors_of_small_images(problem);
   FQ_ASSIGN(const CheckedOperand output, check_window_output(problem, inp.tensor, out));
   return !has_short_rows(inp.tensor, resize.spatial_axes) &&
                  std::ranges::all_of(problem.axes, repeats_inputs)
