@@ -76,6 +76,27 @@ FQ_INLINE constexpr V max(V a, V b) {
   return a > b ? a : b;
 }
 
+// Hides how a pointer or integer was computed. Otherwise the compiler folds it into each address
+// that uses it, and runs out of registers.
+template <class T>
+FQ_INLINE T opaque(T value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
+// Pins a vector to a register here. Otherwise GCC reorders a tile's additions, and spills it.
+template <class V>
+FQ_INLINE V in_register(V value) {
+#if defined(__AVX512F__)
+  asm("" : "+v"(value));
+#elif defined(__AVX2__)
+  if constexpr (sizeof(V) <= 32) asm("" : "+x"(value));
+#elif defined(__aarch64__)
+  if constexpr (sizeof(V) <= 16) asm("" : "+w"(value));
+#endif
+  return value;
+}
+
 template <class Body, int... Indices>
 FQ_INLINE void unroll(Body&& body, std::integer_sequence<int, Indices...> /*indices*/) {
   (body(std::integral_constant<int, Indices>{}), ...);

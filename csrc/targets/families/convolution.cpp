@@ -1,3 +1,62 @@
-#include "kernels/convert.h"
+#include "kernels/convolution/finish.h"
+#include "kernels/convolution/stage.h"
+#include "kernels/convolution/table.h"
+#include "kernels/convolution/tile.h"
+#include "kernels/convolution/winograd.h"
 #include "targets/dispatch.h"
 #include FUSED_QUANT_TARGET_HEADER
+
+namespace fused_quant::targets {
+namespace {
+
+using namespace kernels;
+using S = Target::Simd;
+
+template <class Dot, bool Lanewise, int... Counts>
+constexpr TileKernels tile_kernels(Rows<Counts...> /*rows*/) {
+  return []<int... Index>(std::integer_sequence<int, Index...>) {
+    return TileKernels{
+        sizeof...(Counts), {Counts...}, {run_tiles<Dot, Lanewise, Counts, Index + 1>...}};
+  }(std::make_integer_sequence<int, sizeof...(Counts)>{});
+}
+
+template <class Dot, int Centicycles, class GemmRows, class LanewiseRows>
+constexpr DotKernels dot_kernels(Use<Dot, Centicycles, GemmRows, LanewiseRows> /*use*/) {
+  DotKernels dot{.name = Dot::kName,
+                 .input = Dot::kInput,
+                 .weight = Dot::kWeight,
+                 .depth = Dot::kDepth,
+                 .run = Dot::kRun,
+                 .cycles = Centicycles / 100.0F,
+                 .gemm = tile_kernels<Dot, false>(GemmRows{}),
+                 .lanewise = tile_kernels<Dot, true>(LanewiseRows{})};
+  if constexpr (Dot::kDepth == 2 || Dot::kDepth == 4) dot.interleave = interleave<S, Dot::kDepth>;
+  return dot;
+}
+
+template <class... Uses>
+constexpr ConvolutionKernels convolution_kernels(Dots<Uses...> /*dots*/) {
+  return {.lanes = S::kLanes,
+          .cycles_per_op = Target::kCyclesPerOp,
+          .dot_count = sizeof...(Uses),
+          .dots = {dot_kernels(Uses{})...},
+          .stage = stage<S, false>,
+          .stage_widened = stage<S, true>,
+          .spread = spread<S>,
+          .winograd2 = {winograd_input<S, 2>, winograd_output<S, 2>},
+          .winograd4 = {winograd_input<S, 4>, winograd_output<S, 4>},
+          .finish_bytes = {finish_bytes<S, 1>, finish_bytes<S, 2>, finish_bytes<S, 3>,
+                           finish_bytes<S, 4>},
+          .finish = finish<S>,
+          .add_to_totals = add_to_totals<S>};
+}
+
+}  // namespace
+
+template <>
+const ConvolutionKernels& compiled<ConvolutionKernels, Target::kIsa>() {
+  static constexpr ConvolutionKernels kTable = convolution_kernels(Target::ConvolutionDots{});
+  return kTable;
+}
+
+}  // namespace fused_quant::targets

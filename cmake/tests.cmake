@@ -1,0 +1,16 @@
+# One program for each tests/cpp/test_*.cpp, which ctest runs.
+enable_testing()
+find_package(Threads REQUIRED)
+
+add_library(fused_quant_reference STATIC ${csrc}/reference/convolution.cpp)
+fused_quant_internal(fused_quant_reference)
+target_link_libraries(fused_quant_reference PUBLIC fused_quant Threads::Threads)
+
+file(GLOB test_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/cpp/test_*.cpp)
+foreach(source IN LISTS test_sources)
+  cmake_path(GET source STEM test)
+  add_executable(${test} ${source})
+  fused_quant_internal(${test})
+  target_link_libraries(${test} PRIVATE fused_quant_reference)
+  add_test(NAME ${test} COMMAND ${test})
+endforeach()

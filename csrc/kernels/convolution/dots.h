@@ -1,0 +1,75 @@
+// The ways to multiply and add that targets choose among. In each, a 32-bit lane holds kDepth
+// inputs or weights. Integer sums wrap, so they are exact whenever the final value fits int32.
+#pragma once
+
+#include "fused_quant/tensor.h"
+#include "simd/vector.h"
+
+namespace fused_quant::kernels {
+
+template <class S>
+struct FloatDot {
+  static constexpr const char* kName = "floats";
+  static constexpr DType kInput = DType::float32;
+  static constexpr DType kWeight = DType::float32;
+  static constexpr int kDepth = 1;
+  static constexpr int kRun = 0;
+  using Simd = S;
+  using Lanes = typename S::F32;
+
+  FQ_INLINE static Lanes add(Lanes sum, Lanes input, Lanes weight) {
+    return S::multiply_add(input, weight, sum);
+  }
+};
+
+// |weight - zero point| <= 255 and |input| <= 2^15, so a pair of products is under 2^24.
+template <class S>
+struct WordDot {
+  static constexpr const char* kName = "words";
+  static constexpr DType kInput = DType::int16;
+  static constexpr DType kWeight = DType::int16;
+  static constexpr int kDepth = 2;
+  static constexpr int kRun = 0;
+  using Simd = S;
+  using Lanes = typename S::I32;
+
+  FQ_INLINE static Lanes add(Lanes sum, Lanes input, Lanes weight) {
+    return S::dot_words(sum, input, weight);
+  }
+};
+
+// For instructions that widen each product to 32 bits.
+template <class S, DType Input = DType::uint8>
+struct ByteDot {
+  static constexpr const char* kName = "bytes";
+  static constexpr DType kInput = Input;
+  static constexpr DType kWeight = DType::int8;
+  static constexpr int kDepth = 4;
+  static constexpr int kRun = 0;
+  using Simd = S;
+  using Lanes = typename S::I32;
+
+  FQ_INLINE static Lanes add(Lanes sum, Lanes input, Lanes weight) {
+    return S::dot_bytes(sum, input, weight);
+  }
+};
+
+// Adds the pairs of byte products of Run steps in 16 bits, and only then widens. If the positive
+// weights that share a 16-bit lane sum to at most 128, and so do the negative ones, every partial
+// sum lies within 255 * 128 = 32640. Packing checks that.
+template <class S, int Run>
+struct PairDot : ByteDot<S> {
+  static_assert(Run == 1 || Run == 2 || Run == 4);
+  static constexpr const char* kName = Run == 1 ? "pairs1" : (Run == 2 ? "pairs2" : "pairs4");
+  static constexpr int kRun = Run;
+  using Lanes = typename S::I32;
+
+  FQ_INLINE static typename S::I16 pairs(Lanes input, Lanes weight) {
+    return S::multiply_byte_pairs(input, weight);
+  }
+  FQ_INLINE static Lanes add_pairs(Lanes sum, typename S::I16 pairs) {
+    return S::dot_words(sum, simd::as<Lanes>(pairs), simd::splat<Lanes>(0x00010001));
+  }
+};
+
+}  // namespace fused_quant::kernels

@@ -1,0 +1,135 @@
+// The formula that turns sums into results, the same on every instruction set:
+//   clamp(round_half_even(float32(sum + offset) * multiplier + addend) + zero_point)
+// The product and the addition are rounded separately.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include "kernels/convert.h"
+#include "kernels/convolution/table.h"
+
+namespace fused_quant::kernels {
+
+template <class F32>
+FQ_INLINE F32 apply_scale(F32 sum, const float* multiplier, const float* addend) {
+  return sum * load<F32>(multiplier) + load<F32>(addend);
+}
+
+template <int First, class V, int... Lanes>
+FQ_INLINE V rotate_down(V value, std::integer_sequence<int, Lanes...> /*lanes*/) {
+  return __builtin_shufflevector(value, value, (First + Lanes) % sizeof...(Lanes)...);
+}
+
+// Requantizes a tile in registers. Four vectors narrow into one, so narrow tiles share it among
+// several pixels.
+template <class S, int Rows, int Vectors>
+FQ_INLINE void store_bytes(typename S::I32 (&sums)[Rows][Vectors], const ByteEpilogue& epilogue,
+                           std::byte* out, const int64_t* offsets, int64_t channels) {
+  using U8 = typename S::U8;
+  unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
+    unroll<Rows>([&](int r) FQ_INLINE_LAMBDA {
+      sums[r][v] = S::round(apply_scale(convert<typename S::F32>(sums[r][v]),
+                                        epilogue.multiplier + v * S::kLanes,
+                                        epilogue.addend + v * S::kLanes));
+    });
+  });
+  const auto zero_point = splat<typename S::I16>(epilogue.zero_point);
+  const bool plain = (epilogue.min | epilogue.flip) == 0 && epilogue.max == UINT8_MAX;
+  constexpr int kShared = 4 / Vectors;
+  constexpr int kWidth = Vectors * S::kLanes;
+  unroll<ceil_div(Rows, kShared)>([&](auto batch) FQ_INLINE_LAMBDA {
+    constexpr int kFirst = batch * kShared;
+    const auto part = [&](int i) FQ_INLINE_LAMBDA {
+      return sums[min(kFirst + i / Vectors, min(kFirst + kShared, Rows) - 1)][i % Vectors];
+    };
+    U8 bytes = S::narrow_to_bytes(part(0), part(1), part(2), part(3), zero_point);
+    if (!plain) {
+      bytes = min(max(bytes, splat<U8>(epilogue.min)), splat<U8>(epilogue.max)) ^ epilogue.flip;
+    }
+    unroll<min(kShared, Rows - kFirst)>([&](auto r) FQ_INLINE_LAMBDA {
+      const auto pixel = rotate_down<r * kWidth / 4>(as<typename S::I32>(bytes),
+                                                     std::make_integer_sequence<int, S::kLanes>{});
+      if (Vectors != 3 && channels == kWidth) {
+        std::memcpy(out + offsets[kFirst + r], &pixel, kWidth);
+      } else {
+        S::store_partial(out + offsets[kFirst + r], as<U8>(pixel), channels);
+      }
+    });
+  });
+}
+
+// int32 sums in memory to bytes.
+template <class S, int Vectors>
+void finish_bytes(const FinishJob& shared_job) {
+  using I32 = typename S::I32;
+  // Local copies, which no store to the output can change.
+  const FinishJob job = shared_job;
+  const ByteEpilogue epilogue = *job.epilogue;
+  int64_t pixel = 0;
+  const auto finish_rows = [&]<int Rows>() FQ_INLINE_LAMBDA {
+    for (; pixel + Rows <= job.out.pixels; pixel += Rows) {
+      I32 sums[Rows][Vectors];
+      unroll<Rows * Vectors>([&](int i) FQ_INLINE_LAMBDA {
+        const int64_t column = i % Vectors * S::kBytes;
+        const int64_t row = (pixel + i / Vectors) * job.sum_stride;
+        sums[i / Vectors][i % Vectors] =
+            load<I32>(static_cast<const std::byte*>(job.sums) + row + column) +
+            load<I32>(static_cast<const std::byte*>(job.offset) + column);
+      });
+      store_bytes<S>(sums, epilogue, job.out.data, job.out.offsets + pixel, job.out.channels);
+    }
+  };
+  finish_rows.template operator()<Vectors == 1 ? 4 : 2>();
+  finish_rows.template operator()<1>();
+}
+
+// float32(sum + offset) for one vector of channels.
+template <class S>
+FQ_INLINE typename S::F32 load_sum(const FinishJob& job, const void* row, int64_t channel) {
+  const auto total = [&]<class T>(TypeTag<T>) FQ_INLINE_LAMBDA {
+    using Sums = Vector<T, S::kLanes>;
+    Sums sums;
+    Sums offset;
+    std::memcpy(&sums, static_cast<const T*>(row) + channel, sizeof(Sums));
+    std::memcpy(&offset, static_cast<const T*>(job.offset) + channel, sizeof(Sums));
+    return __builtin_convertvector(sums + offset, typename S::F32);
+  };
+  if (job.sum_type == DType::int32) return total(TypeTag<int32_t>{});
+  if (job.sum_type == DType::int64) return total(TypeTag<int64_t>{});
+  return load<typename S::F32>(static_cast<const float*>(row) + channel);
+}
+
+// Sums of any type to results of any type.
+template <class S>
+void finish(const FinishJob& shared_job) {
+  const FinishJob job = shared_job;
+  visit_stored(job.out_type, [&]<class T>(TypeTag<T>) FQ_INLINE_LAMBDA {
+    for (int64_t pixel = 0; pixel < job.out.pixels; ++pixel) {
+      const void* row = static_cast<const std::byte*>(job.sums) + pixel * job.sum_stride;
+      T* out = reinterpret_cast<T*>(job.out.data + job.out.offsets[pixel]);
+      for (int64_t c = 0; c < job.out.channels; c += S::kLanes) {
+        const auto real = apply_scale(load_sum<S>(job, row, c), job.multiplier + c, job.addend + c);
+        const int64_t count = min<int64_t>(S::kLanes, job.out.channels - c);
+        if constexpr (std::is_integral_v<T>) {
+          const auto zero_point = load<typename S::I32>(job.zero_point + c);
+          store_lanes<S>(out + c, round_and_clamp<S, T>(real, zero_point, job.min, job.max), count);
+        } else {
+          store_reals<S>(out + c, real, count);
+        }
+      }
+    }
+  });
+}
+
+template <class S>
+void add_to_totals(const int32_t* sums, int64_t* totals, int64_t count) {
+  constexpr int kHalf = S::kLanes / 2;
+  using Totals = Vector<int64_t, kHalf>;
+  for (int64_t i = 0; i < count; i += kHalf) {
+    store(totals + i,
+          load<Totals>(totals + i) + convert<Totals>(load<Vector<int32_t, kHalf>>(sums + i)));
+  }
+}
+
+}  // namespace fused_quant::kernels

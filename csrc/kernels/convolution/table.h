@@ -1,0 +1,191 @@
+// The convolution kernels of one instruction set, and the jobs that they take.
+// Offsets and strides are in bytes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "fused_quant/tensor.h"
+
+namespace fused_quant::kernels {
+
+constexpr int kMaxVectors = 4;  // In a panel: the output channels that one tile covers.
+constexpr int kMaxDots = 6;
+constexpr int64_t kMaxVectorBytes = 64;
+constexpr int64_t kMaxPanelChannels = kMaxVectors * kMaxVectorBytes / 4;
+
+// Turns whole sums into 8-bit results: clamp(round(sum * multiplier + addend) + zero_point).
+// It works on uint8, and `flip` makes that int8. The planner proves that the float fits int32.
+struct ByteEpilogue {
+  const float* multiplier;
+  const float* addend;
+  int16_t zero_point;
+  uint8_t min;
+  uint8_t max;
+  uint8_t flip;
+};
+
+// Where the results of a run of pixels go, for the channels of one panel.
+struct Destination {
+  std::byte* data;
+  const int64_t* offsets;  // One per pixel.
+  int64_t pixels;
+  int64_t channels;
+};
+
+// For each pixel p and channel c of a panel, the sum over steps s of
+//   dot(input + input_offsets[p] + steps[s], weights[s][c]).
+// The two tables together are the indirection: no patch is ever copied out. A GEMM kernel gives
+// every channel the same inputs; a lanewise kernel gives channel c the c-th 32 bits from there.
+struct TileJob {
+  const std::byte* input;
+  const int64_t* input_offsets;
+  const int32_t* steps;
+  int64_t step_count;
+  const std::byte* weights;  // [step][channel][DotKernels::depth]
+  Destination out;
+  // With an epilogue, the sums start from `initial` and end as bytes. Without one, they start
+  // from zero and whole vectors of them go to out.data + p * sum_stride.
+  const ByteEpilogue* epilogue;
+  const int32_t* initial;
+  int64_t sum_stride;
+};
+
+// Sums in memory, which the formula has yet to be applied to. Rows hold whole vectors.
+struct FinishJob {
+  const void* sums;
+  int64_t sum_stride;
+  Destination out;
+  const void* offset;  // Per channel, of the sums' type. Added to integer sums first.
+  const ByteEpilogue* epilogue;
+  // For results of any other kind:
+  DType sum_type;  // int32, int64 or float32.
+  DType out_type;
+  const float* multiplier;
+  const float* addend;
+  const int32_t* zero_point;  // Per channel.
+  int32_t min;
+  int32_t max;
+};
+
+// The part of one axis that lies inside the input, with the padding on either side of it.
+struct Clipped {
+  int64_t before;
+  int64_t inside;
+  int64_t after;
+};
+
+// Copies a rectangle of pixels to scratch memory, padded and in the form that a dot product takes.
+// It writes from left to right, and may write up to kMaxVectorBytes past the end of each row.
+struct StageJob {
+  const std::byte* source;  // The first pixel inside.
+  int64_t source_row_stride;
+  int64_t source_pixel_stride;
+  int64_t source_bytes;  // Of each pixel.
+  int64_t readable;      // How many bytes from the start of a row are known to be the tensor's.
+  std::byte* destination;
+  int64_t row_stride;
+  int64_t pixel_stride;
+  Clipped rows;
+  Clipped pixels;
+  uint32_t flip;     // XORed with each 32 bits of the source.
+  int16_t centre;    // Subtracted from bytes that are widened to words.
+  uint32_t padding;  // 32 bits of the staged zero point.
+};
+
+// Mixes `depth` rows so that each 32 bits hold one element of each. Rounds `bytes` up to vectors.
+struct InterleaveJob {
+  const std::byte* source;
+  const int64_t* row_offsets;  // `depth` of them.
+  int64_t source_stride;
+  std::byte* destination;
+  int64_t destination_stride;
+  int64_t repeats;  // With both pointers advanced by their strides.
+  int64_t bytes;    // Of one source row.
+};
+
+// For each pixel: destination[j][c] = source[index[c] + j], in units of 32 bits.
+struct SpreadJob {
+  const std::byte* source;
+  int64_t source_stride;
+  std::byte* destination;
+  int64_t pixels;
+  const int32_t* index;  // Ascending, for vectors * lanes channels.
+  int64_t vectors;
+  int64_t units;  // j is in [0, units).
+};
+
+// Bytes to Winograd's domain, as words [tile][position][channel]. Rounds channels up to vectors.
+struct WinogradInputJob {
+  const std::byte* input;
+  const int64_t* tile_offsets;
+  int64_t tiles;
+  int64_t row_stride;
+  int64_t pixel_stride;
+  int64_t channels;
+  std::byte* transformed;
+  int64_t tile_stride;
+  int64_t position_stride;
+};
+
+struct TileSize {
+  uint8_t rows;
+  uint8_t columns;
+};
+
+// Products [tile][position][channel] to sums [pixel][channel], for the pixels that exist.
+struct WinogradOutputJob {
+  const int32_t* products;
+  const TileSize* sizes;
+  int64_t tiles;
+  int64_t channels;  // A whole number of vectors.
+  int32_t* sums;
+};
+
+template <class Job>
+using Kernel = void (*)(const Job&);
+
+// One kernel for each width of panel, up to `max_vectors`.
+struct TileKernels {
+  int max_vectors;
+  int rows[kMaxVectors];
+  Kernel<TileJob> run[kMaxVectors];
+};
+
+// A way to multiply and add.
+struct DotKernels {
+  const char* name;
+  DType input;   // uint8, int8, int16 or float32.
+  DType weight;  // int8, int16 or float32.
+  int depth;     // Products per channel in one step.
+  // If not 0, pairs of products from this many steps are added in 16 bits. The number of steps
+  // must be a multiple of it, and the weights must prove that nothing saturates.
+  int run;
+  float cycles;  // For one step of one vector.
+  TileKernels gemm;
+  TileKernels lanewise;
+  Kernel<InterleaveJob> interleave;
+};
+
+struct WinogradKernels {
+  Kernel<WinogradInputJob> input;
+  Kernel<WinogradOutputJob> output;
+};
+
+struct ConvolutionKernels {
+  int lanes;
+  float cycles_per_op;  // For a simple vector instruction.
+  int dot_count;
+  DotKernels dots[kMaxDots];
+  Kernel<StageJob> stage;
+  Kernel<StageJob> stage_widened;
+  Kernel<SpreadJob> spread;
+  WinogradKernels winograd2;
+  WinogradKernels winograd4;
+  Kernel<FinishJob> finish_bytes[kMaxVectors];
+  Kernel<FinishJob> finish;
+  // totals[i] += sums[i], for a whole number of vectors.
+  void (*add_to_totals)(const int32_t* sums, int64_t* totals, int64_t count);
+};
+
+}  // namespace fused_quant::kernels

@@ -1,0 +1,174 @@
+// Implicit GEMM: the algorithm for any convolution. A step is a few adjacent input channels of one
+// tap. Where the input needs no padding or conversion, as in most pointwise layers, the kernels
+// read it in place.
+#include <algorithm>
+#include <optional>
+
+#include "ops/convolution/algorithm.h"
+#include "targets/dispatch.h"
+
+namespace fused_quant::convolution {
+namespace {
+
+// Small boxes stay in the first cache, but each box streams all the weights through it.
+constexpr double kLeastAllowance = 24 << 10;
+constexpr double kMostAllowance = 320 << 10;
+
+class Gemm final : public PackingAlgorithm {
+ public:
+  Gemm(const Problem& problem, Isa isa, const kernels::DotKernels& dot, const Panels& panels)
+      : PackingAlgorithm(join("gemm_", dot.name), problem, isa, dot, dot.input, panels) {
+    const Channels& channels = problem.channels;
+    const Axis& columns = problem.axes[kColumns];
+    const bool ragged = channels.group_inputs % dot.depth != 0;
+    // The taps of a row adjoin once staged, so few channels, as in a stem, can share steps.
+    if (ragged && channels.groups == 1 && columns.dilation == 1 &&
+        Stager::keeps_window(problem, kColumns)) {
+      taps_per_run_ = columns.kernel;
+    }
+    const int64_t runs = problem.taps() / taps_per_run_;
+    step_count_ = round_up(runs * ceil_div(taps_per_run_ * channels.group_inputs, dot.depth),
+                           std::max(dot.run, 1));
+    in_place_ = channels.group_inputs == 0 || (!ragged && can_read_in_place());
+  }
+
+  Extent granule() const override {
+    // Whole tiles, if the pixels run along one axis.
+    const bool flat = problem().axes[kRows].output == 1;
+    return {1, 1, 1, flat ? int64_t{2} * dot_kernels().gemm.rows[panels().vectors() - 1] : 8};
+  }
+
+  double cache_share(const Extent& box) const override {
+    const double weights = panel_bytes() * static_cast<double>(panels().count());
+    const double allowance = std::clamp(weights, kLeastAllowance, kMostAllowance);
+    const auto pixels = static_cast<double>(volume(box));
+    // Outputs are only written, so they count for less.
+    const auto outputs =
+        static_cast<double>(problem().channels.outputs() * element_size(problem().output.dtype));
+    return (static_cast<double>(stager_for(box).staged_bytes()) + pixels * (16 + outputs / 4)) /
+           allowance;
+  }
+
+  BoxCost cost(const Extent& box) const override {
+    const int64_t pixels = volume(box);
+    return {stager_for(box).cycles(kernels()) * (in_place_ ? 0.5 : 1),
+            tile_cycles(dot_kernels().gemm, pixels, step_count_) +
+                static_cast<double>(pixels) * finish_cycles(),
+            panel_bytes()};
+  }
+
+  Status prepare(const Filters& filters, const Extent& largest_box) override {
+    if (in_place_) {
+      for (int i = 0; i < kAxes; ++i) {
+        const Axis& axis = problem().axes[i];
+        strides_.outputs[i] = axis.output > 1 ? axis.stride * axis.input_stride : 0;
+        strides_.taps[i] = axis.dilation * axis.input_stride;
+      }
+    } else {
+      stager_ = stager_for(largest_box);
+      FQ_TRY(check_step_reach(stager_->staged_bytes()));
+      strides_ = stager_->input_strides();
+      staged_ = reserve(stager_->scratch_bytes());
+    }
+    input_offsets_ = reserve_offsets(volume(largest_box));
+    output_offsets_ = reserve_offsets(volume(largest_box));
+    return pack_weights(filters, join(taps_per_run_), plain_source(filters, dot_kernels()),
+                        list_steps());
+  }
+
+  void run(const Task& task) const override {
+    int64_t* input_offsets = offsets_at(task, input_offsets_);
+    int64_t* output_offsets = offsets_at(task, output_offsets_);
+    if (task.new_size) {
+      fill_offsets(task.box.size, strides_.outputs, input_offsets);
+      fill_offsets(task.box.size, task.output_strides, output_offsets);
+    }
+    const Channels& channels = problem().channels;
+    if (stager_ && task.new_box) {
+      stager_->stage(isa(), task.input, task.box, {0, channels.inputs()}, task.scratch + staged_);
+    }
+    const std::byte* input =
+        stager_ ? task.scratch + staged_ : task.input + dot(task.box.origin, strides_.outputs);
+    for (int64_t index = task.first_panel; index < task.end_panel; ++index) {
+      const Panel panel = panels()[index];
+      task.epilogue.run(
+          dot_kernels(), dot_kernels().gemm, panel,
+          {.input = input + panel.group * channels.group_inputs * form().bytes,
+           .input_offsets = input_offsets,
+           .steps = steps_.data(),
+           .step_count = step_count_,
+           .weights = weights(index, panel),
+           .out = {output_of(task, panel), output_offsets, volume(task.box.size), panel.channels}},
+          task.epilogue_scratch);
+    }
+  }
+
+ private:
+  bool can_read_in_place() const {
+    if (form().changes_values() || problem().planar_input()) return false;
+    int64_t reach = problem().channels.inputs() * form().bytes;
+    for (const Axis& axis : problem().axes) {
+      if (axis.reads_padding()) return false;
+      reach += (axis.window(1) - 1) * std::abs(axis.input_stride);
+    }
+    return reach <= INT32_MAX;
+  }
+
+  Stager stager_for(const Extent& box) const {
+    return {problem(), form(), box, problem().channels.inputs()};
+  }
+
+  double panel_bytes() const {
+    return static_cast<double>(step_count_ * panels().lanes() * step_bytes(dot_kernels())) *
+           panels().mean_vectors();
+  }
+
+  // The last step of a run may reach past it. It finds staged bytes there, and zero weights.
+  Terms list_steps() {
+    const int64_t depth = dot_kernels().depth;
+    const int64_t run_length = taps_per_run_ * problem().channels.group_inputs;
+    Extent runs = problem().along(&Axis::kernel);
+    runs[kColumns] /= taps_per_run_;
+    Terms terms;
+    int64_t first_term = 0;
+    for_each_index(runs, [&](const Extent& tap) {
+      for (int64_t i = 0; i < round_up(run_length, depth); ++i) {
+        if (i % depth == 0) {
+          steps_.push_back(static_cast<int32_t>(dot(tap, strides_.taps) + i * form().bytes));
+        }
+        terms.push_back(i < run_length ? static_cast<int32_t>(first_term + i) : kZeroWeight);
+      }
+      first_term += run_length;
+    });
+    steps_.resize(step_count_, 0);
+    terms.resize(step_count_ * depth, kZeroWeight);
+    return terms;
+  }
+
+  int64_t taps_per_run_ = 1;
+  int64_t step_count_;
+  bool in_place_;
+  std::optional<Stager> stager_;
+  InputStrides strides_{};
+  std::vector<int32_t> steps_;
+  // Places in the scratch memory.
+  int64_t staged_ = 0;
+  int64_t input_offsets_ = 0;
+  int64_t output_offsets_ = 0;
+};
+
+}  // namespace
+
+void propose_gemm(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
+                  Algorithms& found) {
+  const int64_t lanes = targets::kernels_for<kernels::ConvolutionKernels>(isa).lanes;
+  const Channels& channels = problem.channels;
+  // A last panel of one vector is slow, so it is evened out with the one before.
+  const int64_t total = ceil_div(channels.group_outputs, lanes);
+  const int64_t widest = dot.gemm.max_vectors;
+  const bool uneven = widest > 2 && total % widest == 1 && total < 3 * widest;
+  const Panels panels(channels.groups, channels.group_outputs, lanes, uneven ? widest - 1 : widest);
+  found.push_back(std::make_unique<Gemm>(problem, isa, dot, panels));
+}
+
+}  // namespace fused_quant::convolution
