@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "kernels/window/traversal.h"
 
@@ -95,21 +96,48 @@ void average_bytes(const WindowSettings settings, const WindowTile tile) {
   });
 }
 
+// Lane-by-lane float64 sums. In two halves, since a vector wider than a register lives in memory.
+template <class S, class Lanes = std::make_integer_sequence<int, S::kLanes / 2>>
+class DoubleSums;
+
+template <class S, int... I>
+class DoubleSums<S, std::integer_sequence<int, I...>> {
+ public:
+  using F32 = typename S::F32;
+
+  FQ_INLINE void add(F32 values) {
+    const auto wide = convert<Vector<double, S::kLanes>>(values);
+    low_ += __builtin_shufflevector(wide, wide, I...);
+    high_ += __builtin_shufflevector(wide, wide, (I + kHalf)...);
+  }
+
+  FQ_INLINE F32 total() const {
+    using Half = Vector<float, kHalf>;
+    return __builtin_shufflevector(convert<Half>(low_), convert<Half>(high_), I..., (I + kHalf)...);
+  }
+
+ private:
+  static constexpr int kHalf = S::kLanes / 2;
+
+  Vector<double, kHalf> low_{};
+  Vector<double, kHalf> high_{};
+};
+
 template <class S>
 void average_floats(const WindowSettings settings, const WindowTile tile) {
   using F32 = typename S::F32;
-  using F64 = Vector<double, S::kLanes>;
+
   const Taps taps(settings, tile);
   for_each_window(tile, [&](const Window& window) FQ_INLINE_LAMBDA {
     const auto divisor = static_cast<float>(divisor_of(settings, tile, window));
     for_each_channel_group<S::kBytes>(
         tile.channels * int64_t{sizeof(float)},
         [&](int64_t offset, int64_t bytes) FQ_INLINE_LAMBDA {
-          F64 sum{};
+          DoubleSums<S> sums;
           taps.for_each(window, offset, [&](const std::byte* pixel) FQ_INLINE_LAMBDA {
-            sum += convert<F64>(as<F32>(load_channels<S>(tile, pixel, bytes)));
+            sums.add(as<F32>(load_channels<S>(tile, pixel, bytes)));
           });
-          store_up_to<S>(window.destination + offset, convert<F32>(sum) / divisor, bytes);
+          store_up_to<S>(window.destination + offset, sums.total() / divisor, bytes);
         });
   });
 }
