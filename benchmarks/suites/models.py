@@ -26,12 +26,15 @@ PEERS: dict[str, Callable[[Prepared, int], Model]] = {
     "OpenVINO": open_vino.model_runner,
 }
 _PEERS_HELD_TO_AVX2 = ("torch x86", "OpenVINO")
+# OpenVINO 2026.5 ends the process with a segmentation fault while it compiles this QDQ model.
+_PEER_CRASHES = {("densenet121", "OpenVINO")}
 
 _STOCK_COMPILED = "stock, compiled"
 _STOCK_FUSED = "stock, fused"
 _LEGEND = (
     f'"{OURS}" is `compile(quantize(...))`. "stock" is the per-channel program from ExecuTorch\'s '
-    "XNNPACK quantizer, after `compile` or only `fuse`. Float is eager and channels-last."
+    "XNNPACK quantizer, after `compile` or only `fuse`. Float is eager and channels-last. "
+    "An empty cell is a peer that crashes on that model."
 )
 _LARGE_BATCH = 16
 # One-step differences from the q/dq program grow through a deep net, in either direction.
@@ -80,7 +83,11 @@ def _measure(network: models.Network, options: Options) -> _Result:
 
     for threads in options.threads:
         torch.set_num_threads(threads)
-        peers = {name: PEERS[name](prepared, threads) for name in _peer_names(options)}
+        peers = {
+            name: PEERS[name](prepared, threads)
+            for name in _peer_names(options)
+            if (network.name, name) not in _PEER_CRASHES
+        }
         result.sqnr = {name: accuracy(model) for name, model in (ours | peers).items()}
         everyone = ours | {"float": float_model} | peers
         calls = {name: partial(model, images[:1]) for name, model in everyone.items()}
@@ -119,11 +126,11 @@ def _batching(compiled: Model, images: torch.Tensor, options: Options) -> Row:
     return row
 
 
-def _accuracy_table(title: str, results: Sequence[_Result], peers: Sequence[str]) -> Table:
+def _accuracy_table(title: str, results: Sequence[_Result]) -> Table:
     table = Table(f"{title}: logit SQNR against float, on photos not used to calibrate (dB)")
     margins = {}
     for result in results:
-        margin = result.sqnr[OURS] - max(result.sqnr[peer] for peer in peers)
+        margin = result.sqnr[OURS] - max(result.sqnr[name] for name in result.sqnr.keys() & PEERS)
         weights = "pretrained" if result.pretrained else "random"
         table.rows.append(
             {"case": result.name, "weights": weights, **result.sqnr, "over best peer": margin}
@@ -169,7 +176,7 @@ def run(options: Options) -> Iterator[Table]:
             table = comparison(heading, _times(results, threads), peers, (OURS, _STOCK_COMPILED))
             table.notes.append(_LEGEND)
             yield table
-        yield _accuracy_table(title, results, _peer_names(options))
+        yield _accuracy_table(title, results)
         yield _cost_table(title, results)
         measured += results
 
