@@ -6,8 +6,8 @@ import torch
 import torch.ao.quantization.fx._decomposed
 
 from fused_quant import _C
-from fused_quant.operators.fake import fake_kernels
 from fused_quant.operators.schemas import NAMESPACE, Schema, schemas
+from fused_quant.operators.tracing import fake_kernels, functionalized_out
 
 # A fragment, because another package may own the namespace.
 library = torch.library.Library(NAMESPACE, "FRAGMENT")
@@ -31,7 +31,9 @@ def _register(schema: Schema) -> None:
     # torch 2.13 cannot unload a schema that repeats the library's namespace.
     functional, out = (text.partition("::")[2] for text in (schema.functional, schema.out))
     library.define(functional, tags=(compliant, torch.Tag.needs_exact_strides))
-    library.define(out, tags=(compliant, torch.Tag.out))
+    # With Tag.out, Inductor would call this overload with its arguments in the wrong order.
+    library.define(out, tags=(compliant,))
+    library.impl(f"{schema.name}.out", functionalized_out(schema), "Functionalize")
     for overload, fake in zip(
         (schema.name, f"{schema.name}.out"), fake_kernels(schema), strict=True
     ):

@@ -1,4 +1,4 @@
-"""Fake kernels: results with the right sizes, strides and dtypes, but no data."""
+"""The kernels that tracing runs in place of the real ones."""
 
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -10,11 +10,11 @@ from torch import Tensor
 from fused_quant.operators.schemas import Schema
 from fused_quant.operators.shapes import SHAPE_RULES, Shape
 
-FakeKernel = Callable[..., Tensor | tuple[Tensor, ...]]
+Kernel = Callable[..., Tensor | tuple[Tensor, ...]]
 
 
-def fake_kernels(schema: Schema) -> tuple[FakeKernel, FakeKernel]:
-    """For the functional overload and for ``.out``."""
+def fake_kernels(schema: Schema) -> tuple[Kernel, Kernel]:
+    """The right sizes, strides and dtypes with no data, for both overloads."""
     rule = SHAPE_RULES[schema.name]
     names = [name for name, _ in schema.arguments]
 
@@ -34,6 +34,17 @@ def fake_kernels(schema: Schema) -> tuple[FakeKernel, FakeKernel]:
         return _returned([_resized(name, keywords[name], like) for (name, _), like in expected])
 
     return functional, out
+
+
+def functionalized_out(schema: Schema) -> Kernel:
+    """``.out`` as the functional overload and a copy, which is what graphs can hold."""
+
+    def out(*values: Any, **outs: Tensor) -> Tensor | tuple[Tensor, ...]:
+        results = getattr(torch.ops.fused_quant, schema.name).default(*values)
+        pairs = zip(schema.results, [results] if len(outs) == 1 else results, strict=True)
+        return _returned([_resized(name, outs[name], new).copy_(new) for (name, _), new in pairs])
+
+    return out
 
 
 def _returned(results: list[Tensor]) -> Tensor | tuple[Tensor, ...]:
