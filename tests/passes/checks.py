@@ -46,7 +46,7 @@ def _walk(program, inputs, visit):
         def run_node(self, node):
             return visit(node, super().run_node(node))
 
-    inputs = [each.clone() for each in inputs]
+    inputs = tuple(each.clone() for each in inputs)
     if isinstance(program, ExportedProgram):
         program, inputs = program.graph_module, program._graph_module_flat_inputs(inputs, {})
     with torch.no_grad():
@@ -66,8 +66,7 @@ def assert_within_steps(original, fused, inputs, steps=1):
         if not isinstance(expected, torch.Tensor) or expected.dtype != value.dtype:
             return value
         _assert_close(value, expected, steps, node.name)
-        is_fused = getattr(node.target, "namespace", "") == "fused_quant"
-        return value.copy_(expected) if is_fused else value
+        return value if torch.equal(value, expected) else value.copy_(expected)
 
     expected = _walk(original, inputs, record)
     for actual, wanted in zip(_walk(fused, inputs, compare), expected, strict=True):

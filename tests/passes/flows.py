@@ -50,7 +50,6 @@ QUANTIZERS = {
     "xnnpack-dynamic": partial(xnnpack, is_per_channel=True, is_dynamic=True),
     "x86": x86,
     "x86-reduced": partial(x86, reduce_range=True),
-    "x86-qat": partial(x86, is_qat=True),
     "x86-dynamic": partial(x86, is_dynamic=True),
     "arm": arm,
     "tosa": tosa,
@@ -65,8 +64,9 @@ QUANTIZERS = {
 def convert(model, inputs, name="xnnpack", *, dynamic_shapes=None, fold_quantize=True):
     quantizer, is_qat = QUANTIZERS[name](), name.endswith("qat")
     model = copy.deepcopy(model).train(is_qat)
-    program = torch.export.export(model, inputs, dynamic_shapes=dynamic_shapes)
-    if name.startswith("cadence"):
+    is_cadence = name.startswith("cadence")
+    program = torch.export.export(model, inputs, dynamic_shapes=dynamic_shapes, strict=is_cadence)
+    if is_cadence:
         table = torch.export.default_decompositions()
         for operator in quantizer.get_ops_to_preserve_from_decomposition():
             table.pop(operator, None)

@@ -8,7 +8,7 @@ from torch.fx import GraphModule
 
 from . import elementwise, products, spatial
 from .affine import fuse_affine
-from .cleanup import drop_identities, read_shapes_upstream, unify_spellings
+from .cleanup import drop_identities, read_shapes_upstream, unify_spellings, unwrap_subclasses
 from .editor import Editor
 from .lowering import apply_match, lower_markers, lower_volatile_markers
 from .markers import UnfusableError, is_quantization, mark_quantization
@@ -64,6 +64,7 @@ _PASSES = (
     remove_mutation,
     Editor.prune_all,
     Editor.find_static,
+    unwrap_subclasses,
     unify_spellings,
     mark_quantization,
     lower_volatile_markers,

@@ -1,5 +1,7 @@
 """Remove the differences in spelling that do not change what a graph computes."""
 
+from typing import Any
+
 import torch
 from torch._ops import OpOverload
 from torch.fx import Node
@@ -27,6 +29,7 @@ _WITHOUT_INDICES = {
     aten.max_pool2d_with_indices.default: aten.max_pool2d.default,
     aten.max_pool3d_with_indices.default: aten.max_pool3d.default,
 }
+_ADAPTIVE_MAX_POOLS = (aten.adaptive_max_pool1d, aten.adaptive_max_pool2d, aten.adaptive_max_pool3d)
 _RESHAPES = {
     aten.view.default: aten.reshape.default,
     aten._unsafe_view.default: aten.reshape.default,
@@ -82,14 +85,27 @@ def unify_spellings(editor: Editor) -> None:
     for node in editor.calls():
         if node in editor.volatile or not isinstance(node.target, OpOverload):
             continue
-        if node.target in _WITHOUT_INDICES and set(outputs(node)) == {0}:
-            pooled = editor.call(node, _WITHOUT_INDICES[node.target], *arguments(node).values())
-            note(pooled, replaces=origins(node))
-            editor.replace(outputs(node)[0], pooled)
+        if set(outputs(node)) == {0} and (call := _without_indices(node)):
+            largest = editor.call(node, *call)
+            note(largest, replaces=origins(node))
+            editor.replace(outputs(node)[0], largest)
         elif view := _RESHAPES.get(node.target) or _view_behind(node.target):
             retarget(node, view)
         elif node.target.name() in _LAYOUT_COPIES and _keeps_type(node):
             _respell_copy(editor, node)
+
+
+def _without_indices(node: Node) -> tuple[Any, ...] | None:
+    """Return the call that finds the same maxima as `node`, but not where they lie."""
+    args = arguments(node)
+    if node.target in _WITHOUT_INDICES:
+        return _WITHOUT_INDICES[node.target], *args.values()
+    if node.target is aten.max.dim:
+        return aten.amax.default, source(node), [args["dim"]], args["keepdim"]
+    if family(node) in _ADAPTIVE_MAX_POOLS and set(args["output_size"]) == {1}:
+        axes = _ADAPTIVE_MAX_POOLS.index(family(node)) + 1
+        return aten.amax.default, source(node), list(range(-axes, 0)), True
+    return None
 
 
 def _view_behind(target: OpOverload) -> OpOverload | None:
@@ -110,6 +126,13 @@ def _respell_copy(editor: Editor, node: Node) -> None:
         layout = torch.contiguous_format
     editor.respell(node, aten.clone.default, source(node))
     node.kwargs = {"memory_format": layout}
+
+
+def unwrap_subclasses(editor: Editor) -> None:
+    """Store the parts of torchao's quantized weights as plain tensors."""
+    for node in editor.calls_backward():
+        if str(family(node)) == "export.access_subclass_inner_tensor" and node in editor.static:
+            editor.replace(node, editor.frozen(node, str(node.args[1])))
 
 
 def read_shapes_upstream(editor: Editor) -> None:

@@ -13,7 +13,7 @@ from torch._ops import OpOverload
 from torch._subclasses import FakeTensorMode
 from torch.fx import Graph, Node, map_arg
 
-from .nodes import aten, example, family, is_tensor, note, notes, retarget
+from .nodes import aten, example, family, is_float, is_tensor, note, notes, retarget
 
 _PROVENANCE = ("nn_module_stack", "stack_trace")
 # Storing their results would take more room than their inputs do.
@@ -97,8 +97,7 @@ class Editor:
     def constant(self, tensor: torch.Tensor, name: str) -> Node:
         """Return a node that holds `tensor`. Equal tensors share one node."""
         tensor = tensor.detach().clone(memory_format=torch.contiguous_format)
-        digest = hashlib.blake2b(tensor.view(-1).view(torch.uint8).cpu().numpy().data).digest()
-        key = (tensor.dtype, tensor.shape, tensor.device, digest)
+        key = _fingerprint(tensor)
         if key not in self._constants:
             target = f"fused_{name}_{len(self._constants)}"
             while target in self._names:
@@ -120,8 +119,14 @@ class Editor:
 
     def frozen(self, node: Node, name: str) -> Node:
         """Return a stored constant in place of a static node, and any other node as it is."""
-        computed = node in self.static and node not in self.tensors
-        return self.constant(self.value(node), name) if computed else node
+        if node not in self.static:
+            return node
+        if node not in self.tensors:
+            return self.constant(self.value(node), name)
+        if is_float(node):
+            return node
+        # Some quantizers store a shared weight once for each use.
+        return self._constants.setdefault(_fingerprint(self.tensors[node]), node)
 
     def find_static(self) -> None:
         self.static = set(self.tensors) - self.volatile
@@ -162,6 +167,11 @@ def evaluate(node: Node, lookup: Callable[[Node], Any]) -> Any:
     assert callable(node.target)
     args, kwargs = map_arg((node.args, node.kwargs), lookup)
     return node.target(*args, **kwargs)
+
+
+def _fingerprint(tensor: torch.Tensor) -> tuple[object, ...]:
+    content = tensor.contiguous().view(-1).view(torch.uint8).cpu().numpy()
+    return tensor.dtype, tensor.shape, tensor.device, hashlib.blake2b(content.data).digest()
 
 
 def _has_effect(node: Node) -> bool:

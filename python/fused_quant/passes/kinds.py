@@ -22,7 +22,8 @@ SELECTS = _operators(
 )
 # Copies of chosen elements. PyTorch lacks some of these kernels for uint16.
 GATHERS = _operators(
-    "index index_select gather flip roll repeat pixel_shuffle pixel_unshuffle channel_shuffle"
+    "index index_select gather flip roll repeat pixel_shuffle pixel_unshuffle channel_shuffle "
+    "amax amin"
 )
 CLAMPS = _operators("relu relu6 hardtanh clamp clip clamp_min clamp_max")
 MAX_POOLS = _operators("max_pool1d max_pool2d max_pool3d")

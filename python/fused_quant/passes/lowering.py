@@ -142,6 +142,7 @@ def _viewed(editor: Editor, before: Node, operand: Operand, views: Sequence[View
 def lower_marker(editor: Editor, node: Node) -> None:
     """Replace a marker that no operator took in with one of our conversions."""
     tensor, q = source(node), qparams(node)
+    out: QParams | torch.dtype
     if node.target is dequantize:
         name, operand, out = "dequantize", Operand(tensor, q), example(node).dtype
     elif tensor.target is dequantize and node not in editor.volatile:

@@ -46,13 +46,9 @@ class QParams(NamedTuple):
 
 
 def _apply(kind: str, tensor: torch.Tensor, q: QParams, **kwargs: Any) -> torch.Tensor:
-    call: Callable[..., torch.Tensor]
-    limits = (q.quant_min, q.quant_max, q.dtype)
-    if q.axis is None:
-        call = getattr(decomposed, f"{kind}_per_tensor")
-        return call(tensor, q.scale, q.zero_point, *limits, **kwargs)
-    call = getattr(decomposed, f"{kind}_per_channel")
-    return call(tensor, q.scale, q.zero_point, q.axis, *limits, **kwargs)
+    form, axis = ("per_tensor", []) if q.axis is None else ("per_channel", [q.axis])
+    call: Callable[..., torch.Tensor] = getattr(decomposed, f"{kind}_{form}")
+    return call(tensor, q.scale, q.zero_point, *axis, q.quant_min, q.quant_max, q.dtype, **kwargs)
 
 
 def quantize(tensor: torch.Tensor, q: QParams) -> torch.Tensor:
@@ -154,7 +150,7 @@ def _spans(block: int | Node, size: int | torch.SymInt) -> bool:
     return statically_known_true(length == size)
 
 
-_SPELLINGS = {
+_SPELLINGS: dict[str, tuple[Callable[..., torch.Tensor], Callable[[Editor, Node], QParams]]] = {
     "quantized_decomposed.quantize_per_tensor": (quantize, _read_decomposed),
     "quantized_decomposed.quantize_per_channel": (quantize, _read_decomposed),
     "quantized_decomposed.dequantize_per_tensor": (dequantize, _read_decomposed),

@@ -10,7 +10,7 @@ from torch.fx import Node
 aten = torch.ops.aten
 
 # For each operator, the position of an argument that lends it only a shape.
-_SHAPE_ARGUMENT = {
+_SHAPE_ARGUMENT: dict[object, int] = {
     aten.sym_size.int: 0,
     aten.sym_numel.default: 0,
     aten.expand_as.default: 1,

@@ -113,7 +113,7 @@ def _attributes(editor: Editor, owner: torch.nn.Module | None) -> dict[str, Any]
 
 
 def _build_module(graph: Graph, attributes: dict[str, Any]) -> GraphModule:
-    _move_to_front(graph, graph.find_nodes(op="placeholder"))
+    _move_to_front(graph, [*graph.find_nodes(op="placeholder"), *graph.find_nodes(op="get_attr")])
     return GraphModule(attributes, graph)
 
 
@@ -177,7 +177,7 @@ def _lift_constants(editor: Editor, original: ExportedProgram) -> dict[Node, Inp
 
 
 def _output_specs(graph: Graph, original: ExportedProgram) -> list[OutputSpec]:
-    specs = copy.deepcopy(original.graph_signature.output_specs)
+    specs: list[OutputSpec] = copy.deepcopy(original.graph_signature.output_specs)
     results: Any = graph.output_node().args[0]
     for spec, result in zip(specs, results, strict=True):
         if isinstance(result, Node):

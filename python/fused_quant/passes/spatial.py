@@ -19,7 +19,13 @@ _NEUTRAL = {
     "output_size": 1,
     "scale_factors": 1.0,
 }
-_DEFAULTS = {"divisor_override": None, "scale_factors": None}
+_DEFAULTS: dict[str, Any] = {"divisor_override": None, "scale_factors": None}
+_PLAIN_SUM: dict[str, Any] = {
+    "padding": 0,
+    "ceil_mode": False,
+    "count_include_pad": True,
+    "divisor_override": 1,
+}
 
 
 def _spatial(stem: str, axes: int, inp: Node, args: dict[str, Any]) -> Match:
@@ -74,8 +80,8 @@ def _resize(_: Editor, node: Node, args: dict[str, Any]) -> Match:
     return _spatial(stem.replace("_linear", "_bilinear"), axes, source(node), args)
 
 
-def _mean(_: Editor, node: Node, args: dict[str, Any]) -> Match:
-    """Match a mean over spatial axes, with the channels either second or last."""
+def _reduction(_: Editor, node: Node, args: dict[str, Any]) -> Match:
+    """Match a mean or sum over spatial axes, with the channels either second or last."""
     shape = example(source(node)).shape
     rank = len(shape)
     reduced = sorted(axis % rank for axis in args.get("dim") or ()) if rank else []
@@ -85,11 +91,7 @@ def _mean(_: Editor, node: Node, args: dict[str, Any]) -> Match:
     if example(node).dtype != example(source(node)).dtype:
         raise UnfusableError("it changes the float type")
     order = [0, channels, *(axis for axis in range(1, rank) if axis != channels)]
-    sizes = [1 if axis in reduced else shape[axis] for axis in order[2:]]
-    if not all(isinstance(size, int) for size in sizes):
-        raise UnfusableError("it keeps a spatial axis that varies in size")
-
-    match = _spatial("adaptive_avg_pool", rank - 2, source(node), {"output_size": sizes})
+    match = _pool_whole_axes(node, [(shape[axis], axis in reduced) for axis in order[2:]])
     after: list[View] = list(match.result_views)
     if channels != 1:
         match.views = {"inp": [(aten.permute.default, order), *match.views.get("inp", ())]}
@@ -98,6 +100,19 @@ def _mean(_: Editor, node: Node, args: dict[str, Any]) -> Match:
         after.append((aten.squeeze.dims, reduced))
     match.result_views = after
     return match
+
+
+def _pool_whole_axes(node: Node, axes: list[tuple[Any, bool]]) -> Match:
+    """Match a pool, given each spatial axis's size and whether it is reduced."""
+    if family(node) is aten.mean:
+        sizes = [1 if is_reduced else size for size, is_reduced in axes]
+        stem, args = "adaptive_avg_pool", {"output_size": sizes}
+    else:
+        sizes = [size if is_reduced else 1 for size, is_reduced in axes]
+        stem, args = "avg_pool", {"kernel_size": sizes, "stride": sizes} | _PLAIN_SUM
+    if not all(isinstance(size, int) for size in sizes):
+        raise UnfusableError("its window depends on a size that varies")
+    return _spatial(stem, len(axes), source(node), args)
 
 
 def _each(pattern: str, matcher: Matcher, axes: str = "123") -> dict[Any, Matcher]:
@@ -114,5 +129,6 @@ MATCHERS: dict[Any, Matcher] = {
     aten.upsample_bilinear2d: _resize,
     aten.max_pool2d_with_indices: _max_pool_with_indices,
     aten.max_unpool2d: _max_unpool,
-    aten.mean: _mean,
+    aten.mean: _reduction,
+    aten.sum: _reduction,
 }
