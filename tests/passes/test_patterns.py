@@ -48,6 +48,12 @@ PATTERNS = {
     "hardswish": (lambda x: f.hardswish(conv(x)), None),
     "linear": (lambda x: f.linear(x, dq_along(MATRIX, SCALES, 0), SCALES).relu(), "linear"),
     "matmul": (lambda x: x @ dq_along(MATRIX, SCALES, 0).t(), "linear"),
+    "transposed": (lambda x: x @ dq_along(MATRIX, SCALES, 0).transpose(1, 0), "linear"),
+    "mixed cat": (
+        lambda x: torch.cat([x, dq(q(x, 1e-4, 0, torch.int16), 1e-4)]),
+        "lookup_table cat",
+    ),
+    "one element": (lambda x: x[0, 1, 2, 3] * x, "mul"),
     "attention": (lambda x: x @ x.transpose(-1, -2), "bmm"),
     "add": (lambda x: torch.add(x, x.flip(1), alpha=0.5), "add"),
     "sub": (lambda x: x - x[:, :1], "add"),
@@ -150,6 +156,19 @@ def overwrite_a_copy(x):
     return q(conv(copy), 0.03)
 
 
+def overwrite_a_weight(x):
+    weight = dq(WEIGHT, 0.002)
+    weight[0] = 0
+    return q(f.conv2d(dq(x, 0.02), weight), 0.03)
+
+
+def write_through_out(x):
+    total = torch.zeros(2, 4, 6, 6)
+    first = total[:1]
+    torch.add(dq(x, 0.02), dq(x, 0.01), out=total)
+    return q(conv(first), 0.03)
+
+
 def read_by_strides(x):
     return q(dq(x.transpose(1, 3), 0.02).as_strided((5, 7), (7, 1)) + conv(dq(x, 0.02)).sum(), 9.0)
 
@@ -161,6 +180,8 @@ def read_by_strides(x):
         read_an_older_view,
         overwrite_the_integers,
         overwrite_a_copy,
+        overwrite_a_weight,
+        write_through_out,
         read_by_strides,
     ],
 )

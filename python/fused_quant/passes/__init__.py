@@ -38,7 +38,7 @@ def fuse(program: ProgramT) -> ProgramT:
     Returns:
         A new program of the same kind.
     """
-    with torch.no_grad():
+    with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
         editor = open_program(program)
         if any(map(is_quantization, editor.calls())):
             for rewrite in _PASSES:
@@ -50,8 +50,9 @@ def _fuse_operators(editor: Editor) -> None:
     # Going backward lets a convolution take in its pad before the pad is fused alone.
     for node in editor.calls_backward():
         matcher = _MATCHERS.get(family(node))
-        computes_floats = is_float(node) or bool(outputs(node))
-        if matcher is not None and computes_floats and node not in editor.static:
+        # An `out=` call shares its family with the pure one.
+        is_candidate = is_float(outputs(node).get(0, node)) and not node.is_impure()
+        if matcher is not None and is_candidate and node not in editor.static:
             try:
                 apply_match(editor, node, matcher(editor, node, arguments(node)))
             except UnfusableError as reason:

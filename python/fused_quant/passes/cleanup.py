@@ -8,18 +8,21 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from .editor import Editor
-from .kinds import CLAMPS, REARRANGES, SELECTS
+from .kinds import REARRANGES, SELECTS, is_pointwise
 from .markers import is_marker
 from .nodes import (
     arguments,
     aten,
     example,
     family,
+    is_tensor,
+    namespace,
     note,
     origins,
     outputs,
     reads_only_shape,
     retarget,
+    same_sizes,
     source,
 )
 
@@ -49,7 +52,7 @@ def drop_identities(editor: Editor) -> None:
         if node.target is aten._assert_tensor_metadata.default:
             if source(node).op != "placeholder":
                 editor.graph.erase_node(node)
-        elif isinstance(node.target, OpOverload) and _returns_input(node):
+        elif namespace(node) == "aten" and _returns_input(node):
             editor.replace(node, source(node))
 
 
@@ -136,9 +139,15 @@ def unwrap_subclasses(editor: Editor) -> None:
 
 
 def read_shapes_upstream(editor: Editor) -> None:
-    """Make `sym_size` and its kin look past q/dq nodes, so that it does not keep them alive."""
+    """Make `sym_size` and its kin look past pointwise nodes, so that it keeps none alive."""
     for node in editor.calls_backward():
-        if is_marker(node) or (family(node) in CLAMPS and len(node.all_input_nodes) == 1):
-            for user in [user for user in node.users if reads_only_shape(user, node)]:
-                user.replace_input_with(node, source(node))
-            editor.prune([node])
+        users = [user for user in node.users if reads_only_shape(user, node)]
+        if not users or node in editor.volatile:
+            continue
+        if is_marker(node) or is_pointwise(node.target):
+            for each in filter(is_tensor, node.all_input_nodes):
+                if same_sizes(example(each).shape, example(node).shape):
+                    for user in users:
+                        user.replace_input_with(node, each)
+                    editor.prune([node])
+                    break

@@ -67,6 +67,9 @@ class Editor:
         name = notes(old).get("stands_for", old.name)
         if name is not None and new.op == "call_function":
             note(new, stands_for=name)
+        if old in self.volatile:
+            self.volatile.add(new)
+            self.static.discard(new)
         old.replace_all_uses_with(new)
         inputs = old.all_input_nodes
         self.graph.erase_node(old)

@@ -14,7 +14,7 @@ def _operators(names: str) -> frozenset[object]:
 # Each element of the input appears once in the result.
 REARRANGES = _operators(
     "reshape reshape_as flatten unflatten squeeze unsqueeze permute transpose t movedim swapaxes "
-    "contiguous clone"
+    "numpy_T mT contiguous clone"
 )
 # Views of part of the input, or of the same elements many times over.
 SELECTS = _operators(
@@ -26,10 +26,12 @@ GATHERS = _operators(
     "amax amin"
 )
 CLAMPS = _operators("relu relu6 hardtanh clamp clip clamp_min clamp_max")
-MAX_POOLS = _operators("max_pool1d max_pool2d max_pool3d")
-NEAREST_RESIZES = _operators("upsample_nearest1d upsample_nearest2d upsample_nearest3d")
 PADS = _operators("pad constant_pad_nd") | _operators(
     " ".join(f"{mode}_pad{axes}d" for mode in ("reflection", "replication") for axes in (1, 2, 3))
+)
+# They copy chosen elements too, but have fused operators, which can also requantize.
+PICKS = PADS | _operators(
+    "max_pool1d max_pool2d max_pool3d upsample_nearest1d upsample_nearest2d upsample_nearest3d"
 )
 CONCATENATIONS = _operators("cat concat concatenate")
 
@@ -44,7 +46,8 @@ _POINTWISE = CLAMPS | _operators(
 def is_pointwise(target: object) -> bool:
     if not isinstance(target, OpOverload) or torch.Tag.nondeterministic_seeded in target.tags:
         return False
-    return torch.Tag.pointwise in target.tags or target.overloadpacket in _POINTWISE
+    tagged = torch.Tag.pointwise in target.tags and target.overloadpacket not in REARRANGES
+    return tagged or target.overloadpacket in _POINTWISE
 
 
 def is_view(node: Node) -> bool:

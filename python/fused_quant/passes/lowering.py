@@ -150,8 +150,6 @@ def lower_marker(editor: Editor, node: Node) -> None:
     else:
         name, operand, out = "quantize", Operand(tensor, None), q
     fused = call_fused(editor, node, name, {"inp": operand}, out)
-    if node in editor.volatile:
-        editor.volatile.add(fused)
     note(fused, replaces=origins(*editor.replace(node, fused)))
 
 

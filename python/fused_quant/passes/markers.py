@@ -10,7 +10,7 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from .editor import Editor
-from .nodes import arguments, example, family, note, sole_reader, source
+from .nodes import arguments, example, family, is_float, is_tensor, note, sole_reader, source
 
 decomposed = torch.ops.quantized_decomposed
 
@@ -35,7 +35,7 @@ class QParams(NamedTuple):
     @property
     def is_grid(self) -> bool:
         """Tell whether one known scale applies throughout, to few enough values to try them all."""
-        return isinstance(self.scale, float) and self.dtype.itemsize <= 2
+        return isinstance(self.scale, float) and self.scale > 0 and self.dtype.itemsize <= 2
 
     def within(self, low: int, high: int) -> "QParams":
         return self._replace(quant_min=low, quant_max=high)
@@ -168,8 +168,10 @@ def _checked(editor: Editor, node: Node, kind: object, q: QParams) -> QParams:
     if q.dtype not in _STORED_TYPES or example(stored).dtype != q.dtype:
         raise UnfusableError(f"{example(stored).dtype} is not a supported stored type")
     if any(isinstance(each, Node) and each not in editor.static for each in q[:2]):
-        if not isinstance(q.zero_point, Node) or example(q.zero_point).is_floating_point():
-            raise UnfusableError("its zero point is not an integer tensor")
+        if not all(isinstance(each, Node) and is_tensor(each) for each in q[:2]):
+            raise UnfusableError("its qparams are computed at run time, and not as tensors")
+        if example(q.scale).element_size() < 4 or is_float(q.zero_point):
+            raise UnfusableError("it has a half-precision scale or a float zero point")
         return q
 
     scale = _known(editor, q.scale)

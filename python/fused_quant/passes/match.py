@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from .editor import Editor
 from .markers import UnfusableError
@@ -45,12 +44,6 @@ def per_axis(values: int | Sequence[Any], axes: int) -> list[Any]:
     """Spell out an argument in which one value stands for every axis."""
     listed = list(values) if isinstance(values, Sequence) else [values]
     return listed * axes if len(listed) == 1 else listed
-
-
-def same_sizes(left: Sequence[Any], right: Sequence[Any]) -> bool:
-    """Compare shapes without assuming anything about sizes that vary."""
-    pairs = zip(left, right, strict=False)
-    return len(left) == len(right) and all(statically_known_true(a == b) for a, b in pairs)
 
 
 def require_fixed_geometry(node: Node) -> None:

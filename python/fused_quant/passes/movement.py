@@ -28,9 +28,9 @@ from .nodes import (
     example,
     family,
     is_float,
+    is_tensor,
     note,
     origins,
-    outputs,
     sole_reader,
     source,
 )
@@ -52,9 +52,7 @@ def hoist_quantize(editor: Editor) -> None:
             rounded = _quantized(editor, node, source(node), qparams(reader), reader)
             _take_over(editor, node, reader, _repeat_on(editor, node, rounded))
         else:
-            for each in _picked_from(node):
-                if each not in on_grid and is_float(each):
-                    _round_input(editor, node, each, qparams(reader))
+            _round_inputs(editor, node, qparams(reader), on_grid)
     for node in editor.graph.find_nodes(op="placeholder"):
         _merge_quantizes(editor, node)
 
@@ -90,8 +88,13 @@ def moved_axis(q: QParams, target: Any, args: tuple[Any, ...], rank: int) -> QPa
         return q
     if target is aten.permute.default:
         return q._replace(axis=[axis % rank for axis in args[0]].index(q.axis))
-    if target is aten.t.default:
+    if target in (aten.t.default, aten.numpy_T.default):
         return q._replace(axis=rank - 1 - q.axis)
+    if target in (aten.transpose.int, aten.mT.default):
+        first, second = (axis % rank for axis in args or (-2, -1))
+        return q._replace(axis={first: second, second: first}.get(q.axis, q.axis))
+    if target is aten.unsqueeze.default:
+        return q._replace(axis=q.axis + (args[0] % (rank + 1) <= q.axis))
     return None
 
 
@@ -99,26 +102,23 @@ def _picked_from(node: Node) -> list[Node]:
     """Return the tensors whose elements a pool, resize, pad or concatenation picks from."""
     if family(node) in kinds.CONCATENATIONS:
         return list(dict.fromkeys(arguments(node)["tensors"]))
-    picks = (kinds.MAX_POOLS, kinds.NEAREST_RESIZES, kinds.PADS)
-    return [source(node)] if any(family(node) in each for each in picks) else []
+    return [source(node)] if family(node) in kinds.PICKS else []
 
 
 def _adds_only_zeros(node: Node) -> bool:
     return family(node) not in kinds.PADS or not arguments(node).get("value")
 
 
-def _find_on_grid(editor: Editor) -> set[Node]:
-    """Find the nodes that sinking will turn into a dequantize."""
-    found: set[Node] = set()
+def _find_on_grid(editor: Editor) -> dict[Node, torch.dtype]:
+    """Find the nodes that sinking will turn into a dequantize, and their stored types."""
+    found = {}
     for node in editor.calls():
         moves = kinds.is_view(node) or family(node) in kinds.GATHERS
-        picks = family(node) not in kinds.CONCATENATIONS and _picked_from(node)
-        if is_grid(node, dequantize) or (
-            (moves or node.target is operator.getitem or (picks and _adds_only_zeros(node)))
-            and source(node) in found
-            and node not in editor.volatile
-        ):
-            found.add(node)
+        picks = family(node) in kinds.PICKS and _adds_only_zeros(node)
+        if is_grid(node, dequantize):
+            found[node] = qparams(node).dtype
+        elif (moves or picks or node.target is operator.getitem) and source(node) in found:
+            found[node] = found[source(node)]
     return found
 
 
@@ -168,12 +168,17 @@ def _fold_clamp(editor: Editor, clamp: Node, reader: Node) -> None:
         _take_over(editor, clamp, reader, rounded)
 
 
-def _round_input(editor: Editor, node: Node, real: Node, q: QParams) -> None:
-    """Round an input as the node's result will be, provided that rounding twice is harmless."""
-    dtype = example(real).dtype
-    if as_clamp(q, dtype, q) == (q.quant_min, q.quant_max):
-        rounded = _quantized(editor, node, real, q)
-        node.replace_input_with(real, _dequantized(editor, node, rounded, q, dtype))
+def _round_inputs(editor: Editor, node: Node, q: QParams, on_grid: dict[Node, torch.dtype]) -> None:
+    """Round the inputs that a node picks from as its result will be, unless they fit already."""
+    inputs = _picked_from(node)
+    is_mixed = len({on_grid.get(real, q.dtype) for real in inputs}) > 1
+    for real in filter(is_float, inputs):
+        fits = real in on_grid and (not is_mixed or on_grid[real] == q.dtype)
+        dtype = example(real).dtype
+        # In half precision, rounding a second time may change a value.
+        if not fits and as_clamp(q, dtype, q) == (q.quant_min, q.quant_max):
+            rounded = _quantized(editor, node, real, q)
+            node.replace_input_with(real, _dequantized(editor, node, rounded, q, dtype))
 
 
 def _merge_requantize(editor: Editor, node: Node) -> None:
@@ -205,8 +210,8 @@ def _sink_through(editor: Editor, node: Node) -> None:
     # A dequantize makes a new tensor anyway.
     is_plain_copy = family(node) is aten.clone and arguments(node)["memory_format"] in _ANY_LAYOUT
     moved = source(real) if is_plain_copy else _repeat_on(editor, node, source(real))
-    for index, result in (outputs(node) or {-1: node}).items():
-        stored = moved if index < 0 else editor.call(result, operator.getitem, moved, index)
+    for result in [node] if is_tensor(node) else list(node.users):
+        stored = moved if result is node else _repeat_on(editor, result, moved)
         editor.replace(result, _dequantized(editor, result, stored, q, example(real).dtype, real))
 
 

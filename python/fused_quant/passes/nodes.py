@@ -1,11 +1,13 @@
 """Read FX nodes: their arguments by name, their users, and the notes that `fuse` leaves."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch._ops import OpOverload
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 aten = torch.ops.aten
 
@@ -48,6 +50,12 @@ def is_float(node: Node) -> bool:
     return is_tensor(node) and example(node).is_floating_point()
 
 
+def same_sizes(left: Sequence[Any], right: Sequence[Any]) -> bool:
+    """Compare shapes without assuming anything about sizes that vary."""
+    pairs = zip(left, right, strict=False)
+    return len(left) == len(right) and all(statically_known_true(a == b) for a, b in pairs)
+
+
 def constant(node: Node) -> torch.Tensor | None:
     """Return the tensor behind a `get_attr` node, or None for any other node."""
     if node.op != "get_attr":
@@ -59,6 +67,10 @@ def constant(node: Node) -> torch.Tensor | None:
 def family(node: Node) -> Any:
     """Return the operator that a node calls, without its overload; None if it calls none."""
     return getattr(node.target, "overloadpacket", None)
+
+
+def namespace(node: Node) -> str | None:
+    return node.target.namespace if isinstance(node.target, OpOverload) else None
 
 
 def retarget(node: Node, target: Any) -> None:

@@ -6,9 +6,9 @@ from torch.fx import Node
 
 from .editor import Editor
 from .markers import UnfusableError, dequantize, is_grid, qparams, quantize
-from .match import Match, Matcher, View, per_axis, require_fixed_geometry, same_sizes
+from .match import Match, Matcher, View, per_axis, require_fixed_geometry
 from .movement import preserves
-from .nodes import arguments, aten, example, family, source
+from .nodes import arguments, aten, example, family, same_sizes, source
 
 _TRANSPOSED = (aten.conv_transpose1d, aten.conv_transpose2d, aten.conv_transpose3d)
 _TRANSPOSE: list[View] = [(aten.permute.default, [1, 0])]

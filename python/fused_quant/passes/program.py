@@ -50,8 +50,7 @@ def open_program(program: Program) -> Editor:
         editor = Editor(graph, _lifted_state(program, graph))
     else:
         graph.owning_module = program
-        found = {node: constant(node) for node in graph.find_nodes(op="get_attr")}
-        editor = Editor(graph, {node: each for node, each in found.items() if each is not None})
+        editor = Editor(graph, _attribute_state(graph))
         editor.infer_all()
     return editor
 
@@ -87,6 +86,22 @@ def _detached_copy(tensor: torch.Tensor) -> torch.Tensor:
     copied = tensor.detach().clone()
     is_parameter = isinstance(tensor, torch.nn.Parameter)
     return torch.nn.Parameter(copied, tensor.requires_grad) if is_parameter else copied
+
+
+def _copies(tree: Any) -> Any:
+    return tree_map_only(torch.Tensor, _detached_copy, tree)
+
+
+def _attribute_state(graph: Graph) -> dict[Node, torch.Tensor]:
+    """Map `get_attr` nodes to their tensors, leaving one node per tensor so that writes show."""
+    state: dict[Node, torch.Tensor] = {}
+    first: dict[int, Node] = {}
+    for node in graph.find_nodes(op="get_attr"):
+        if (tensor := constant(node)) is not None:
+            state[node] = tensor
+            if first.setdefault(id(tensor), node) is not node:
+                node.replace_all_uses_with(first[id(tensor)])
+    return state
 
 
 def _lifted_state(program: ExportedProgram, graph: Graph) -> dict[Node, torch.Tensor]:
@@ -133,9 +148,7 @@ def _build_exported(editor: Editor, original: ExportedProgram) -> ExportedProgra
         if spec.target is not None:
             home = state if spec.kind == InputKind.PARAMETER or spec.persistent else constants
             home[spec.target] = (
-                editor.tensors[node]
-                if node in editor.tensors
-                else copy.deepcopy(stored[spec.target])
+                editor.tensors[node] if node in editor.tensors else _copies(stored[spec.target])
             )
     is_aten = original.dialect in ("ATEN", "TRAINING")
     program = ExportedProgram(
@@ -145,7 +158,7 @@ def _build_exported(editor: Editor, original: ExportedProgram) -> ExportedProgra
         state_dict=state,
         range_constraints=copy.deepcopy(original.range_constraints),
         module_call_graph=_call_graph(original),
-        example_inputs=tree_map_only(torch.Tensor, _detached_copy, original.example_inputs),
+        example_inputs=_copies(original.example_inputs),
         constants=constants,
         verifiers=original.verifiers if is_aten else [Verifier],
     )

@@ -14,7 +14,7 @@ from fused_quant.kernel_choice import kernel_for
 
 from . import fuse
 from .kinds import is_pointwise, is_view
-from .nodes import constant, family, notes
+from .nodes import constant, family, namespace, notes
 from .program import Program, as_module
 
 _TIMED_RUNS = 5
@@ -59,8 +59,8 @@ def explain(program: Program, example_inputs: Any = None) -> Report:
 
     Args:
         program: A q/dq program that `fuse` accepts, or one that it returned.
-        example_inputs: A tensor, or a tuple of positional arguments. With them each node is timed,
-            and kernels are chosen for their sizes and not for those that were traced.
+        example_inputs: A tensor, a tuple of arguments, or an `(args, kwargs)` pair. With them each
+            node is timed, and kernels are chosen for their sizes, not for the traced ones.
     """
     module = as_module(fuse(program))  # type: ignore[type-var]
     profiler = _Profiler(module)
@@ -106,7 +106,7 @@ def _is_reported(node: Node) -> bool:
 
 
 def _is_ours(node: Node) -> bool:
-    return getattr(node.target, "namespace", None) == "fused_quant"
+    return namespace(node) == "fused_quant"
 
 
 def _row(node: Node, profiler: _Profiler) -> Row:
@@ -117,12 +117,17 @@ def _row(node: Node, profiler: _Profiler) -> Row:
         node=node.name,
         module=paths[-1] if paths else "",
         operator=str(family(node) or getattr(node.target, "__name__", node.target)),
-        result=f"{str(results[0].dtype).removeprefix('torch.')}{list(results[0].shape)}",
+        result=_type_and_shape(results[0]),
         replaces=tuple(notes(node).get("replaces", ())) if _is_ours(node) else (),
         kernel=_kernel(node, profiler.results) if _is_ours(node) else None,
         reason=notes(node).get("reason") or (_why_float(node) if is_float else None),
         seconds=profiler.seconds.get(node),
     )
+
+
+def _type_and_shape(tensor: torch.Tensor) -> str:
+    sizes = (str(size) if isinstance(size, int) else "?" for size in tensor.shape)
+    return f"{str(tensor.dtype).removeprefix('torch.')}[{', '.join(sizes)}]"
 
 
 def _why_float(node: Node) -> str:
@@ -167,7 +172,8 @@ def _render(rows: list[Row]) -> str:
     table = [["node", "module", "operator", "result", "kernel", "time" if timed else "", "notes"]]
     for row in rows:
         duration = "" if row.seconds is None else _milliseconds(row.seconds)
-        remarks = [f"fuses {', '.join(row.replaces)}"] if row.replaces else []
+        work = [name for name in row.replaces if "quantize_" not in name]
+        remarks = [f"fuses {', '.join(work)}"] if work else []
         remarks += [f"float: {row.reason}"] if row.reason else []
         cells = [row.node, row.module, row.operator, row.result, row.kernel or "", duration]
         table.append([*map(_printable, [*cells, "; ".join(remarks)])])
