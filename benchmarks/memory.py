@@ -1,7 +1,6 @@
 """The memory that a module needs, measured in a process of its own. Linux only."""
 
 import multiprocessing
-import pickle
 import re
 import tempfile
 from pathlib import Path
@@ -10,21 +9,22 @@ import torch
 
 
 def peak_megabytes(module: torch.nn.Module, example: torch.Tensor) -> float:
-    """How far a process grows while it loads the pickled module and runs it on `example`."""
+    """How far a process grows while it loads the saved module and runs it on `example`."""
     # Children of the server start with the libraries imported and nothing of ours in their heap.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["fused_quant", "benchmarks.models"])
     with tempfile.TemporaryDirectory() as folder, context.Pool(1) as pool:
-        path = Path(folder, "module.pickle")
-        path.write_bytes(pickle.dumps((module, example.clone())))
+        path = Path(folder, "module.pt")
+        # Plain pickle would hold a second copy of every tensor while loading.
+        torch.save((module, example.clone()), path)
         return pool.apply(_load_and_run, (path,))
 
 
 def _load_and_run(path: Path) -> float:
     torch.set_num_threads(1)
     before = _status_megabytes("RssAnon")
-    with path.open("rb") as file, torch.no_grad():
-        module, example = pickle.load(file)
+    module, example = torch.load(path, weights_only=False)
+    with torch.no_grad():
         for _ in range(3):
             module(example)
     # Pages of library code are resident too, but belong to no model.

@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import inspect
 import tempfile
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -17,9 +16,9 @@ from executorch.backends.xnnpack.quantizer.xnnpack_quantizer import (
 from torch.export import ExportedProgram
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
-import fused_quant
 from benchmarks.models import Network
 from benchmarks.timing import timed
+from fused_quant import quantizer
 
 # A network, ready to run: [1, 3, H, W] floats to logits.
 Model = Callable[[torch.Tensor], torch.Tensor]
@@ -69,7 +68,7 @@ class Prepared:
     def _quantized_file(self) -> Path:
         def make(path: Path) -> None:
             batches = self.network.calibration().split(8)
-            torch.export.save(fused_quant.quantize(self.network.module, batches), path)
+            torch.export.save(quantizer.quantize(self.network.module, batches), path)
 
         return self.file(f"quantized-{_quantizer_fingerprint()}.pt2", make)
 
@@ -90,6 +89,6 @@ def _timing_file(path: Path) -> Path:
 
 def _quantizer_fingerprint() -> str:
     """Changes with any source file in the package that defines `quantize`."""
-    package = Path(inspect.getfile(inspect.unwrap(fused_quant.quantize))).parent
+    package = Path(quantizer.__file__).parent
     sources = b"".join(path.read_bytes() for path in sorted(package.rglob("*.py")))
     return hashlib.sha256(sources).hexdigest()[:12]

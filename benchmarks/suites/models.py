@@ -34,7 +34,7 @@ _STOCK_FUSED = "stock, fused"
 _LEGEND = (
     f'"{OURS}" is `compile(quantize(...))`. "stock" is the per-channel program from ExecuTorch\'s '
     "XNNPACK quantizer, after `compile` or only `fuse`. Float is eager and channels-last. "
-    "An empty cell is a peer that crashes on that model."
+    "A peer's cell is empty if it crashes on that model."
 )
 _LARGE_BATCH = 16
 # One-step differences from the q/dq program grow through a deep net, in either direction.
@@ -52,9 +52,30 @@ class _Result:
     costs: Row = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
 
+    def check_against(self, unfused: dict[str, float]) -> None:
+        """Our runners must be as accurate as the q/dq programs that they came from."""
+        self.failures += [
+            f"{self.name} ({name}) has {self.sqnr[name]:.1f} dB, its q/dq program {wanted:.1f} dB"
+            for name, wanted in unfused.items()
+            if not self.sqnr[name] >= wanted - _SQNR_TOLERANCE_DB
+        ]
+
 
 def _peer_names(options: Options) -> Sequence[str]:
     return _PEERS_HELD_TO_AVX2 if options.avx2 else tuple(PEERS)
+
+
+def _peer_models(prepared: Prepared, threads: int, options: Options) -> dict[str, Model]:
+    return {
+        name: PEERS[name](prepared, threads)
+        for name in _peer_names(options)
+        if (prepared.network.name, name) not in _PEER_CRASHES
+    }
+
+
+def _sqnr(model: Model, images: torch.Tensor, expected: torch.Tensor) -> float:
+    # A peer may reuse its output buffer.
+    return models.sqnr(expected, torch.cat([model(image).clone() for image in images.split(1)]))
 
 
 def _measure(network: models.Network, options: Options) -> _Result:
@@ -70,36 +91,19 @@ def _measure(network: models.Network, options: Options) -> _Result:
     }
     float_model = copy.deepcopy(network.module).to(memory_format=torch.channels_last)
     images = network.evaluation()
-
     result = _Result(network.name, network.pretrained)
     with torch.no_grad():
-        expected = float_model(images)
-
-    def accuracy(model: Model) -> float:
-        with torch.no_grad():
-            # A peer may reuse its output buffer.
-            logits = [model(image).clone() for image in images.split(1)]
-        return models.sqnr(expected, torch.cat(logits))
-
-    for threads in options.threads:
-        torch.set_num_threads(threads)
-        peers = {
-            name: PEERS[name](prepared, threads)
-            for name in _peer_names(options)
-            if (network.name, name) not in _PEER_CRASHES
-        }
-        result.sqnr = {name: accuracy(model) for name, model in (ours | peers).items()}
-        everyone = ours | {"float": float_model} | peers
-        calls = {name: partial(model, images[:1]) for name, model in everyone.items()}
-        with torch.no_grad():
+        sqnr = partial(_sqnr, images=images, expected=float_model(images))
+        unfused = {OURS: sqnr(quantized.module())}
+        unfused |= dict.fromkeys((_STOCK_COMPILED, _STOCK_FUSED), sqnr(stock.module()))
+        for threads in options.threads:
+            torch.set_num_threads(threads)
+            peers = _peer_models(prepared, threads, options)
+            result.sqnr = {name: sqnr(model) for name, model in (ours | peers).items()}
+            result.check_against(unfused)
+            everyone = ours | {"float": float_model} | peers
+            calls = {name: partial(model, images[:1]) for name, model in everyone.items()}
             result.times[threads] = take_turns(calls, threads, options.effort)
-
-    own, usual = accuracy(quantized.module()), accuracy(stock.module())
-    result.failures = [
-        f"{network.name} ({name}) has {result.sqnr[name]:.1f} dB, its q/dq program {unfused:.1f} dB"
-        for name, unfused in {OURS: own, _STOCK_COMPILED: usual, _STOCK_FUSED: usual}.items()
-        if not result.sqnr[name] >= unfused - _SQNR_TOLERANCE_DB
-    ]
     result.costs = {
         "quantize, s": prepared.quantize_seconds(),
         "fuse, s": fuse_seconds,
@@ -151,7 +155,7 @@ def _accuracy_table(title: str, results: Sequence[_Result]) -> Table:
 def _cost_table(title: str, results: Sequence[_Result]) -> Table:
     note = (
         "`quantize` is timed when its program enters the cache, `fuse` on the stock program, and "
-        "`compile` on the unfused one from `quantize`. Peak memory covers loading a pickled module "
+        "`compile` on the unfused one from `quantize`. Peak memory covers loading a saved module "
         "and running it. The batch columns give time per image, relative to batch 1."
     )
     rows: list[Row] = [{"case": result.name, **result.costs} for result in results]

@@ -77,7 +77,7 @@ def _steps(compiled: Any, work: dict[str, _Work], image: torch.Tensor) -> list[_
     return [
         _Step(
             node.name,
-            node.kernel,
+            node.kernel.replace(f"/{fused_quant.isa()}", ""),
             f"{node.inputs[:1]} -> {node.outputs[:1]}".replace("[[", "[").replace("]]", "]"),
             _combined([work.get(name, _Work("layout copy")) for name in node.name.split("+")]),
             node.seconds,
