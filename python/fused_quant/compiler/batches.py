@@ -32,10 +32,15 @@ def batch_size(schedule: Schedule) -> int:
     return whole.shape[0] if whole.dim() > 1 else 1
 
 
+def is_separable(schedule: Schedule) -> bool:
+    """Whether each sample of the batch could run alone."""
+    return all(_keeps_samples_apart(step, batch_size(schedule)) for step in schedule.steps)
+
+
 def segments(schedule: Schedule, threads: int) -> list[Segment] | None:
     """None if the batch is too small to slice, or if a step mixes samples."""
     batch, steps = batch_size(schedule), schedule.steps
-    if batch < max(threads, 2) or not all(_keeps_samples_apart(step, batch) for step in steps):
+    if batch < max(threads, 2) or not is_separable(schedule):
         return None
     sizes = _slice_sizes(steps, batch, most=batch // threads)
     if not steps or sizes[0] == batch:

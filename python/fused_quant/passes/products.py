@@ -11,6 +11,7 @@ from .movement import preserves
 from .nodes import arguments, aten, example, family, same_sizes, source
 
 _TRANSPOSED = (aten.conv_transpose1d, aten.conv_transpose2d, aten.conv_transpose3d)
+CONVOLUTIONS = (aten.convolution, aten.conv1d, aten.conv2d, aten.conv3d, *_TRANSPOSED)
 _TRANSPOSE: list[View] = [(aten.permute.default, [1, 0])]
 
 Padding = list[tuple[int, int]]
@@ -110,8 +111,7 @@ def _matmul(_: Editor, __: Node, args: dict[str, Any]) -> Match:
 
 
 MATCHERS: dict[Any, Matcher] = {
-    **dict.fromkeys((aten.convolution, aten.conv1d, aten.conv2d, aten.conv3d), _convolution),
-    **dict.fromkeys(_TRANSPOSED, _convolution),
+    **dict.fromkeys(CONVOLUTIONS, _convolution),
     **dict.fromkeys((aten.mm, aten.bmm, aten.matmul), _matmul),
     aten.linear: _linear,
     aten.addmm: _addmm,
