@@ -18,6 +18,7 @@ from fused_quant.keywords import convolution
 from fused_quant.qparams import QParams
 
 if TYPE_CHECKING:
+    from fused_quant import executorch as executorch
     from fused_quant import nn as nn
     from fused_quant.compiler import compile as compile
     from fused_quant.passes import fuse as fuse
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 # What is slow to import waits for its first use.
-_LAZY_MODULES = ("nn",)
+_LAZY_MODULES = ("executorch", "nn")
 _LAZY_NAMES: dict[str, str] = {"compile": "compiler", "explain": "passes.report", "fuse": "passes"}
 
 __all__ = [
