@@ -15,11 +15,12 @@ Place Sequence::add_temporary(const Tensor& tensor) {
 }
 
 void Sequence::add_step(std::shared_ptr<const Operation> operation, std::vector<Place> step_inputs,
-                        std::vector<Place> step_outputs) {
+                        std::vector<Place> step_outputs, std::optional<Place> workspace) {
   if (operation->outputs.front().numel() == 0) return;
-  step_workspace_ = std::max(step_workspace_, operation->workspace_bytes);
+  if (!workspace) step_workspace_ = std::max(step_workspace_, operation->workspace_bytes);
   workspace_bytes = temporaries_.size() + step_workspace_;
-  steps_.push_back({std::move(operation), std::move(step_inputs), std::move(step_outputs)});
+  steps_.push_back(
+      {std::move(operation), std::move(step_inputs), std::move(step_outputs), workspace});
 }
 
 Status Sequence::run(const Arguments& arguments, const Threads& threads) const {
@@ -40,9 +41,10 @@ Status Sequence::run(const Arguments& arguments, const Threads& threads) const {
   for (const Step& step : steps_) {
     std::ranges::transform(step.inputs, sources.begin(), readable);
     std::ranges::transform(step.outputs, destinations.begin(), writable);
+    const int64_t workspace = step.workspace ? step.workspace->offset : temporaries_.size();
     FQ_TRY(step.operation->run({{sources.data(), step.inputs.size()},
                                 {destinations.data(), step.outputs.size()},
-                                arguments.workspace + temporaries_.size()},
+                                arguments.workspace + workspace},
                                threads));
   }
   return {};

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/buffer.h"
@@ -17,8 +18,9 @@ class Sequence final : public Operation {
 
   // Room for a tensor with non-negative strides, which lasts for the whole run.
   Place add_temporary(const Tensor& tensor);
+  // Steps share one workspace, unless they are given a cache-aligned place in a temporary.
   void add_step(std::shared_ptr<const Operation> operation, std::vector<Place> step_inputs,
-                std::vector<Place> step_outputs);
+                std::vector<Place> step_outputs, std::optional<Place> workspace = {});
 
   Status run(const Arguments& arguments, const Threads& threads) const override;
 
@@ -27,6 +29,7 @@ class Sequence final : public Operation {
     std::shared_ptr<const Operation> operation;
     std::vector<Place> inputs;
     std::vector<Place> outputs;
+    std::optional<Place> workspace;
   };
 
   std::vector<Step> steps_;

@@ -14,9 +14,9 @@ struct Allocation {
   int64_t offset = 0;
 };
 
-// Sets each offset, cache-aligned, and returns the size of the block. The largest go first, each
-// to the lowest free address, so the small buffers of later layers stay in the same few cache
-// lines.
-int64_t assign_offsets(std::span<Allocation> allocations, size_t steps);
+// Sets each offset, cache-aligned, and returns the size of the block. The largest buffers go first,
+// each to the middle of the first slot that is free for its lifetime. So the small buffers of later
+// layers reuse the same few cache lines, and two threads that halve each buffer keep to their own.
+int64_t assign_offsets(std::span<Allocation> allocations);
 
 }  // namespace fused_quant

@@ -82,8 +82,9 @@ Status check_program(Program& program) {
   return {};
 }
 
-// Moves every temporary into one block of the sequence's workspace.
-void place_temporaries(std::vector<ProgramStep>& steps, Sequence& sequence) {
+// Moves every temporary into one block of the sequence's workspace, and returns the place in that
+// block of each step's own workspace.
+std::vector<Place> place_temporaries(std::vector<ProgramStep>& steps, Sequence& sequence) {
   std::unordered_map<size_t, size_t> numbers;
   std::vector<Allocation> allocations;
   for (size_t turn = 0; turn < steps.size(); ++turn) {
@@ -97,7 +98,11 @@ void place_temporaries(std::vector<ProgramStep>& steps, Sequence& sequence) {
       allocation.bytes = std::max(allocation.bytes, place.offset + byte_span(tensor).end);
     });
   }
-  const int64_t bytes = assign_offsets(allocations, steps.size());
+  const size_t first_workspace = allocations.size();
+  for (size_t turn = 0; turn < steps.size(); ++turn) {
+    allocations.push_back({steps[turn].plan.operation()->workspace_bytes, turn, turn});
+  }
+  const int64_t bytes = assign_offsets(allocations);
   const Place block = sequence.add_temporary(contiguous(DType::uint8, {bytes}));
   for (ProgramStep& step : steps) {
     for_each_access(step, [&](Place& place, const Tensor& /*tensor*/) {
@@ -105,6 +110,11 @@ void place_temporaries(std::vector<ProgramStep>& steps, Sequence& sequence) {
       place = block + allocations[numbers[place.index]].offset + place.offset;
     });
   }
+  std::vector<Place> workspaces;
+  for (const Allocation& each : std::span(allocations).subspan(first_workspace)) {
+    workspaces.push_back(block + each.offset);
+  }
+  return workspaces;
 }
 
 class TimedOperation final : public Operation {
@@ -133,14 +143,16 @@ Result<Plan> plan_program(Program program, StepTimers* timers) {
   sequence->inputs = std::move(program.inputs);
   sequence->outputs = std::move(program.outputs);
   sequence->kernel = "program";
-  place_temporaries(steps, *sequence);
-  for (ProgramStep& step : steps) {
+  const std::vector<Place> workspaces = place_temporaries(steps, *sequence);
+  for (size_t turn = 0; turn < steps.size(); ++turn) {
+    ProgramStep& step = steps[turn];
     std::shared_ptr<const Operation> operation = step.plan.operation();
     if (timers != nullptr) {
       timers->push_back(std::make_shared<StepTimer>(step));
       operation = std::make_shared<TimedOperation>(timers->back());
     }
-    sequence->add_step(std::move(operation), std::move(step.inputs), std::move(step.outputs));
+    sequence->add_step(std::move(operation), std::move(step.inputs), std::move(step.outputs),
+                       workspaces[turn]);
   }
   return make_plan(with_team(std::move(sequence)));
 }
