@@ -5,15 +5,22 @@ BIN := $(CURDIR)/$(VENV)/bin
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 export PATH := $(BIN):$(PATH)
 
+BUILD_DIR := build/python
 BUILT := $(VENV)/.built
 BUILD_INPUTS := CMakeLists.txt kernels.yaml $(shell find cmake csrc -type f)
 CPP_FILES = $(shell git ls-files '*.cpp' '*.h')
 
-.PHONY: build test demo bench lint format test-package clean
+.PHONY: build test test-cpp test-python demo bench lint format test-package clean
 
 build: $(BUILT)
 
-test: $(BUILT) $(VENV)/.group-test
+test: test-cpp test-python
+
+test-cpp: $(BUILT)
+	$(BIN)/cmake --build $(BUILD_DIR)
+	$(BIN)/ctest --test-dir $(BUILD_DIR) --output-on-failure --parallel $(JOBS)
+
+test-python: $(BUILT) $(VENV)/.group-test
 	$(BIN)/python -m pytest $(ARGS)
 
 demo: $(BUILT)
@@ -55,6 +62,10 @@ $(VENV)/.group-%: pyproject.toml $(VENV)/.created
 	$(BIN)/python -m pip install --quiet --group base --group $*
 	touch $@
 
-$(BUILT): $(VENV)/.group-base $(BUILD_INPUTS)
-	$(BIN)/python -m pip install --no-build-isolation --no-deps -C build-dir=build/python --editable .
+$(BUILT): $(VENV)/.group-base $(BUILD_INPUTS) $(BUILD_DIR)/CMakeCache.txt
+	$(BIN)/python -m pip install --no-build-isolation --no-deps --editable . \
+	  -C build-dir=$(BUILD_DIR) -C cmake.define.FUSED_QUANT_TESTS=ON
 	touch $@
+
+# Absent after the build directory is deleted, which then counts as a change.
+$(BUILD_DIR)/CMakeCache.txt:
