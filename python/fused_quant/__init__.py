@@ -23,12 +23,20 @@ if TYPE_CHECKING:
     from fused_quant.compiler import compile as compile
     from fused_quant.passes import fuse as fuse
     from fused_quant.passes.report import explain as explain
+    from fused_quant.quantizer import FusedQuantQuantizer as FusedQuantQuantizer
+    from fused_quant.quantizer import quantize as quantize
 
 __version__ = "0.1.0"
 
 # What is slow to import waits for its first use.
 _LAZY_MODULES = ("executorch", "nn")
-_LAZY_NAMES: dict[str, str] = {"compile": "compiler", "explain": "passes.report", "fuse": "passes"}
+_LAZY_NAMES = {
+    "FusedQuantQuantizer": "quantizer",
+    "compile": "compiler",
+    "explain": "passes.report",
+    "fuse": "passes",
+    "quantize": "quantizer",
+}
 
 __all__ = [
     "QParams",

@@ -19,9 +19,8 @@ from torchao.quantization.pt2e.quantizer.quantizer import Q_ANNOTATION_KEY
 
 from fused_quant.quantizer import nodes
 from fused_quant.quantizer.folding import fold_into_layers
+from fused_quant.quantizer.grid import WEIGHT_MAX
 from fused_quant.quantizer.regions import Regions, Role, find_regions
-
-WEIGHT_MAX = 127
 
 
 class FusedQuantQuantizer(Quantizer):  # type: ignore[misc]
@@ -77,7 +76,7 @@ class FusedQuantQuantizer(Quantizer):  # type: ignore[misc]
             output = SharedQuantizationSpec((shared[0], node))
             inputs |= dict.fromkeys(shared[1:], output)
         # A kernel that no integer node reads gives float directly, which loses nothing.
-        rounds = node in regions.wanted or role not in (Role.LAYER, Role.KERNEL, Role.TAIL)
+        rounds = node in regions.wanted or role in (Role.SELECTION, Role.CONCATENATION)
         if not rounds or not nodes.is_float(node) or regions.is_inner(node):
             output = None
         return QuantizationAnnotation(inputs, output, _annotated=True)

@@ -2,26 +2,31 @@
 
 import copy
 import operator
-from collections import defaultdict
-from typing import Any
+from typing import cast
 
 import torch
 from torch import nn
 from torch.export import Dim, ExportedProgram
 from torch.fx import GraphModule, Node
 from torch.fx.experimental import _config as shape_config
-from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils import _pytree as pytree
 from torchao.quantization.pt2e.constant_fold import constant_fold
 
+from fused_quant.passes.cleanup import drop_identities, unify_spellings
+from fused_quant.passes.editor import Editor
+from fused_quant.passes.mutation import remove_mutation
+from fused_quant.passes.program import close_program, open_program
 from fused_quant.quantizer import nodes
+from fused_quant.quantizer.samples import Arguments, tensors
 
-aten = torch.ops.aten
-Arguments = tuple[Any, ...]
+# Without this a size of 1 is a case apart: in the batch, and in every feature map.
+_allow_any_size = shape_config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined]
 
 
 def inference_copy(model: nn.Module) -> nn.Module:
     """A float32 copy on the CPU, in eval mode."""
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"model must be a float nn.Module, not {type(model).__name__}")
     # The hooks of weight_norm and spectral_norm leave results of autograd, which refuse deepcopy.
     results = {
         id(value): value.detach()
@@ -29,7 +34,9 @@ def inference_copy(model: nn.Module) -> nn.Module:
         for value in vars(module).values()
         if isinstance(value, torch.Tensor) and not value.is_leaf
     }
-    return copy.deepcopy(model, results).to("cpu", torch.float32).eval().requires_grad_(False)
+    duplicate = copy.deepcopy(model, results).cpu().float().requires_grad_(False)
+    # The module of an exported program refuses eval(): its mode is part of its graph.
+    return duplicate if isinstance(model, GraphModule) else duplicate.eval()
 
 
 def export(model: nn.Module, example: Arguments) -> ExportedProgram:
@@ -37,72 +44,38 @@ def export(model: nn.Module, example: Arguments) -> ExportedProgram:
     # Export marks the tensors that it is given, and stores them.
     example = pytree.tree_map_only(torch.Tensor, torch.clone, example)
     shapes = torch.export.ShapesCollection()
-    for tensor in filter(torch.is_tensor, pytree.tree_leaves(example)):
+    for tensor in tensors(example):
         shapes[tensor] = [Dim.AUTO] * tensor.ndim
-    # Without this a size of 1 is a case apart: in the batch, and in every feature map.
-    with shape_config.patch(backed_size_oblivious=True):
+    with _allow_any_size:
         return torch.export.export(model, example, dynamic_shapes=shapes)
 
 
 def functional_graph(program: ExportedProgram) -> GraphModule:
     """The program without in-place operators, dropout or computations on constants."""
-    model = program.module(check_guards=False)
-    if not _rewrite_in_place_operators(model):
-        # This handles writes through views too, but takes several times as long as the export.
-        with shape_config.patch(backed_size_oblivious=True):
-            model = program.run_decompositions({}).module(check_guards=False)
-    for node in list(model.graph.nodes):
-        _respell(node)
-    constant_fold(model)
-    return model
+    with _allow_any_size:
+        module, editor = _open_without_mutation(program)
+        if editor.volatile:
+            # This handles writes through views too, but takes several times as long as the export.
+            module, editor = _open_without_mutation(program.run_decompositions({}))
+        unify_spellings(editor)
+        for node in editor.calls():
+            if nodes.name(node) == "batch_norm" and nodes.arguments(node)["training"]:
+                _hide_from_folding(editor, node)
+    graph = cast(GraphModule, close_program(editor, module))
+    constant_fold(graph)
+    return graph
 
 
-def _rewrite_in_place_operators(model: GraphModule) -> bool:
-    """Succeeds if nothing can see the old value of any overwritten tensor, or the new one."""
-    order = {node: index for index, node in enumerate(model.graph.nodes)}
-    last_use: dict[StorageWeakRef, int] = defaultdict(int)
-    for node, index in order.items():
-        value = node.meta.get("val")
-        storage = StorageWeakRef(value.untyped_storage()) if torch.is_tensor(value) else None
-        if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable:
-            twin = getattr(getattr(aten, nodes.name(node), None), node.target._overloadname, None)
-            if twin is None or twin._schema.is_mutable or storage is None:
-                return False
-            if last_use[storage] > index or not _keeps_its_type(node):
-                return False
-            node.target = twin
-        if storage is not None:
-            outlives_the_call = node.op in ("placeholder", "get_attr")
-            uses = [len(order)] if outlives_the_call else [order[u] for u in nodes.readers(node)]
-            last_use[storage] = max([last_use[storage], *uses])
-    return True
+def _open_without_mutation(program: ExportedProgram) -> tuple[GraphModule, Editor]:
+    module = program.module(check_guards=False)
+    editor = open_program(module)
+    drop_identities(editor)
+    remove_mutation(editor)
+    editor.prune_all()
+    return module, editor
 
 
-def _keeps_its_type(node: Node) -> bool:
-    """Out of place, operands of another type would promote the result."""
-    values = [operand.meta.get("val") for operand in node.all_input_nodes]
-    return all(value.dtype == node.meta["val"].dtype for value in values if torch.is_tensor(value))
-
-
-def _respell(node: Node) -> None:
-    name = nodes.name(node)
-    if _is_identity(node):
-        node.replace_all_uses_with(nodes.operand(node))
-        node.graph.erase_node(node)
-    elif name == "_assert_tensor_metadata":
-        node.graph.erase_node(node)
-    elif node.target in (aten.view.default, aten._unsafe_view.default):
-        # A view that suits the example's layout may not suit the caller's.
-        node.target = aten.reshape.default
-    elif name == "batch_norm" and nodes.arguments(node)["training"]:
-        # It has no running statistics, and prepare_pt2e would try to fold it all the same.
-        with node.graph.inserting_before(node):
-            results = node.graph.call_function(aten.native_batch_norm.default, node.args[:8])
-        node.target, node.args = operator.getitem, (results, 0)
-
-
-def _is_identity(node: Node) -> bool:
-    name = nodes.name(node)
-    if name in ("to", "_to_copy", "type_as"):
-        return bool(node.meta["val"].dtype == nodes.operand(node).meta["val"].dtype)
-    return name.endswith("dropout") and nodes.arguments(node)["train"] is False
+def _hide_from_folding(editor: Editor, norm: Node) -> None:
+    """It has no running statistics, and prepare_pt2e would try to fold it all the same."""
+    results = editor.call(norm, torch.ops.aten.native_batch_norm.default, *norm.args[:8])
+    editor.respell(norm, operator.getitem, results, 0)

@@ -84,7 +84,7 @@ def _add_call(before: Node, target: Callable[..., Any], *args: Any) -> Node:
 def _give_own_parameters(node: Node) -> None:
     bias = nodes.arguments(node)["bias"]
     values = nodes.constant(nodes.operand(node, 1))
-    channels = Layer(node).out_channels
+    channels = node.meta["val"].shape[1 - values.ndim]
     own_weight = _add_constant(node, "weight", values)
     own_bias = _add_constant(
         node, "bias", nodes.constant(bias) if bias else values.new_zeros(channels)

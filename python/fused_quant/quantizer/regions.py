@@ -44,7 +44,9 @@ class Regions:
 
     def operands(self, node: Node) -> list[Node]:
         """The activations that an integer node reads."""
-        if self.roles[node] in (Role.KERNEL, Role.TABLE, Role.CONCATENATION):
+        if self.roles[node] is Role.TABLE:
+            return nodes.tensor_inputs(node)
+        if self.roles[node] in (Role.KERNEL, Role.CONCATENATION):
             return _float_inputs(node)
         return [nodes.operand(node)]
 
@@ -80,14 +82,14 @@ def _role(node: Node, regions: Regions, variables: set[Node]) -> Role | None:
         return None
     if _is_tail(node, regions.roles):
         return Role.TAIL
-    if name in nodes.POINTWISE and (source := _only_source(node.all_input_nodes, regions)):
+    if name in nodes.POINTWISE and (source := _only_source(nodes.tensor_inputs(node), regions)):
         regions.sources[node] = source
         return Role.TABLE
     if name in nodes.ARITHMETIC:
         return Role.KERNEL if _float_inputs(node) == node.all_input_nodes else None
     if name in nodes.CONCATENATIONS:
         return Role.CONCATENATION
-    if node.args[0] not in regions.roles.keys():
+    if node.all_input_nodes[0] not in regions.roles:
         return None
     families = {
         Role.KERNEL: nodes.AVERAGES,
@@ -105,7 +107,7 @@ def _is_tail(node: Node, roles: dict[Node, Role]) -> bool:
         return roles.get(producer) is Role.LAYER and nodes.name(producer) != "linear"
     return (
         nodes.name(node) in nodes.CLAMPS
-        and len(node.all_input_nodes) == 1
+        and nodes.tensor_inputs(node) == [producer]
         and roles.get(producer) in (Role.LAYER, Role.KERNEL, Role.TAIL)
     )
 
@@ -118,13 +120,18 @@ def _only_source(inputs: Iterable[Node], regions: Regions) -> Node | None:
 def _drop_unwanted(regions: Regions) -> None:
     """Leaves in float the nodes that would round a value only to hand it to a float operator."""
     for node, role in reversed(list(regions.roles.items())):
-        operands = regions.operands(node)
-        # An attention mask of minus infinity, added before a softmax, is such a value.
-        adds_a_float = nodes.name(node) in nodes.ARITHMETIC and any(
-            operand not in regions.roles for operand in operands
-        )
-        if node not in regions.wanted and (role is Role.VIEW or adds_a_float):
+        if node in regions.wanted or _pays_without_readers(node, regions):
+            regions.wanted.update(regions.operands(node))
+        elif role is not Role.TAIL:
             del regions.roles[node]
             regions.sources.pop(node, None)
-        elif node in regions.wanted or role is not Role.TAIL:
-            regions.wanted.update(operands)
+
+
+def _pays_without_readers(node: Node, regions: Regions) -> bool:
+    role = regions.roles[node]
+    if role is Role.TABLE:
+        return any(user.op == "output" for user in node.users)
+    if nodes.name(node) in nodes.ARITHMETIC:
+        # Not so for an attention mask of minus infinity, added before a softmax.
+        return all(operand in regions.roles for operand in regions.operands(node))
+    return role not in (Role.VIEW, Role.TAIL)
