@@ -1,5 +1,6 @@
 """Quantized forms of a network, which are slow to make and so are kept on disk."""
 
+import ast
 import copy
 import hashlib
 import tempfile
@@ -88,7 +89,7 @@ def _timing_file(path: Path) -> Path:
 
 
 def _quantizer_fingerprint() -> str:
-    """Changes with any source file in the package that defines `quantize`."""
-    package = Path(quantizer.__file__).parent
-    sources = b"".join(path.read_bytes() for path in sorted(package.rglob("*.py")))
-    return hashlib.sha256(sources).hexdigest()[:12]
+    """Changes with the quantizer's code, but not with its comments or formatting."""
+    sources = sorted(Path(quantizer.__file__).parent.rglob("*.py"))
+    code = "".join(ast.dump(ast.parse(path.read_bytes())) for path in sources)
+    return hashlib.sha256(code.encode()).hexdigest()[:12]
