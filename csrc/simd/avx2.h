@@ -90,6 +90,11 @@ struct Avx2 : UnmaskedRegisters<32> {
     return as<U8>(_mm256_shuffle_epi8(raw(table), raw(index)));
   }
 
+  template <class U64>
+  FQ_INLINE static U64 multiply_low_halves(U64 a, U64 b) {
+    return as<U64>(_mm256_mul_epu32(raw(a), raw(b)));
+  }
+
   FQ_INLINE static I32 dot_words(I32 sum, I32 a, I32 b) {
     return sum + as<I32>(_mm256_madd_epi16(raw(a), raw(b)));
   }

@@ -123,6 +123,11 @@ struct Avx512Vnni : Registers<64> {
     }
   }
 
+  template <class U64>
+  FQ_INLINE static U64 multiply_low_halves(U64 a, U64 b) {
+    return as<U64>(_mm512_mul_epu32(raw(a), raw(b)));
+  }
+
   FQ_INLINE static I32 dot_words(I32 sum, I32 a, I32 b) {
     return as<I32>(_mm512_dpwssd_epi32(raw(sum), raw(a), raw(b)));
   }

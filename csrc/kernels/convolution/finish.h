@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kernels/convert.h"
+#include "kernels/convolution/fixed_point.h"
 #include "kernels/convolution/table.h"
 
 namespace fused_quant::kernels {
@@ -27,13 +28,17 @@ template <class S, int Rows, int Vectors>
 FQ_INLINE void store_bytes(typename S::I32 (&sums)[Rows][Vectors], const ByteEpilogue& epilogue,
                            std::byte* out, const int64_t* offsets, int64_t channels) {
   using U8 = typename S::U8;
-  unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
-    unroll<Rows>([&](int r) FQ_INLINE_LAMBDA {
-      sums[r][v] = S::round(apply_scale(convert<typename S::F32>(sums[r][v]),
-                                        epilogue.multiplier + v * S::kLanes,
-                                        epilogue.addend + v * S::kLanes));
+  if (epilogue.fixed_point != nullptr) [[unlikely]] {
+    rescale_tile<S>(sums, *epilogue.fixed_point, epilogue.first_channel);
+  } else {
+    unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
+      unroll<Rows>([&](int r) FQ_INLINE_LAMBDA {
+        sums[r][v] = S::round(apply_scale(convert<typename S::F32>(sums[r][v]),
+                                          epilogue.multiplier + v * S::kLanes,
+                                          epilogue.addend + v * S::kLanes));
+      });
     });
-  });
+  }
   const auto zero_point = splat<typename S::I16>(epilogue.zero_point);
   const bool plain = (epilogue.min | epilogue.flip) == 0 && epilogue.max == UINT8_MAX;
   constexpr int kShared = 4 / Vectors;

@@ -14,6 +14,14 @@ constexpr int kMaxDots = 6;
 constexpr int64_t kMaxVectorBytes = 64;
 constexpr int64_t kMaxPanelChannels = kMaxVectors * kMaxVectorBytes / 4;
 
+// Per channel, with a panel of slack. kernels/convolution/fixed_point.h has the formula.
+struct FixedPoint {
+  const uint32_t* multiplier;
+  const uint64_t* addend[2];  // Of the even channels, and of the odd ones.
+  const int32_t* shift;
+  bool double_round;
+};
+
 // Turns whole sums into 8-bit results: clamp(round(sum * multiplier + addend) + zero_point).
 // It works on uint8, and `flip` makes that int8. The planner proves that the float fits int32.
 struct ByteEpilogue {
@@ -23,6 +31,9 @@ struct ByteEpilogue {
   uint8_t min;
   uint8_t max;
   uint8_t flip;
+  // If given, it replaces the float formula, and the sums are offset by 2^31.
+  const FixedPoint* fixed_point;
+  int64_t first_channel;
 };
 
 // Where the results of a run of pixels go, for the channels of one panel.

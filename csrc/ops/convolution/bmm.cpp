@@ -134,7 +134,9 @@ bool sums_integers(const CheckedOperand& inp, const CheckedOperand& other) {
          columns.zero_points.size() == 1 && (columns.per_tensor() || columns.axis == 2);
 }
 
-Result<std::shared_ptr<const Operation>> make_product(const Edges& edges, Isa isa, int threads) {
+Result<std::shared_ptr<const Operation>> make_product(
+    const Edges& edges, Isa isa, int threads,
+    std::shared_ptr<const IntegerResult> integer_result = nullptr) {
   const CheckedOperand& inp = edges.input(0);
   const CheckedOperand& other = edges.input(1);
   const CheckedOperand& out = edges.output();
@@ -158,9 +160,10 @@ Result<std::shared_ptr<const Operation>> make_product(const Edges& edges, Isa is
     return ChannelSum{.unit = double{inp.quantization.scale()} * other.quantization.scale(column),
                       .bound = largest_product * inp.tensor.sizes[2]};
   };
-  FQ_ASSIGN(Epilogue epilogue,
-            Epilogue::make(kernels, {out.tensor.sizes[2], sum, integer, 0, largest_product,
-                                     out.tensor.dtype, out.quantization}));
+  FQ_ASSIGN(
+      Epilogue epilogue,
+      Epilogue::make(kernels, {out.tensor.sizes[2], sum, integer, 0, largest_product,
+                               out.tensor.dtype, out.quantization, std::move(integer_result)}));
   return std::shared_ptr<const Operation>(
       std::make_shared<Driver>(Choice{std::move(algorithm), tiling}, std::move(epilogue),
                                std::vector{inp.tensor, other.tensor}, out.tensor));
@@ -193,6 +196,16 @@ Result<Plan> plan_bmm(const Operand& inp, const Operand& other, const Output& ou
     FQ_TRY(edges.replace_output({contiguous(DType::float32, sizes), {}}));
   }
   FQ_ASSIGN(auto product, make_product(edges, isa, options.threads));
+  return edges.plan({{std::move(product), 0, 0}});
+}
+
+Result<Plan> convolution::plan_integer_bmm(const CheckedOperand& inp, const CheckedOperand& other,
+                                           const IntegerOutput& output,
+                                           const PlanOptions& options) {
+  FQ_ASSIGN(const Isa isa, check_options(options));
+  Edges edges({inp, other}, output.out, isa, options.threads);
+  if (output.out.tensor.numel() == 0) return edges.plan({});
+  FQ_ASSIGN(auto product, make_product(edges, isa, options.threads, output.result));
   return edges.plan({{std::move(product), 0, 0}});
 }
 

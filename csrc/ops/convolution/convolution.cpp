@@ -144,4 +144,23 @@ Result<Plan> plan_convolution(const Operand& inp, const Weights& weights,
   return edges.plan(steps);
 }
 
+Result<Plan> convolution::plan_integer_convolution(const CheckedOperand& inp,
+                                                   const Weights& weights,
+                                                   const Buffer<double>& bias, const Dims& before,
+                                                   const IntegerOutput& output,
+                                                   const PlanOptions& options) {
+  const PreparedWeights& prepared = weights.prepared();
+  FQ_ASSIGN(const Isa isa, check_options(options));
+  const Roles roles{1, inp.tensor.rank() - 1};
+  Edges edges({inp}, output.out, isa, options.threads);
+  if (edges.output().tensor.numel() == 0) return edges.plan({});
+  FQ_TRY(convert_edges(prepared, roles, edges));
+  Layer layer = describe(edges.input(), edges.output(), prepared, roles);
+  for (size_t i = 0; i < before.size(); ++i) layer.axes[1 + i].before = before[i];
+  FQ_ASSIGN(const auto steps, plan_layer({prepared, bias, edges.input().tensor,
+                                          edges.output().tensor, isa, options, output.result},
+                                         layer));
+  return edges.plan(steps);
+}
+
 }  // namespace fused_quant

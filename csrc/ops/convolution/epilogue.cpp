@@ -31,6 +31,7 @@ Result<Epilogue> Epilogue::make(const kernels::ConvolutionKernels& kernels,
                                 const EpilogueSpec& spec) {
   Epilogue epilogue;
   epilogue.kernels_ = &kernels;
+  epilogue.integer_result_ = spec.integer_result;
   epilogue.out_type_ = spec.out_type;
   epilogue.min_ = spec.out.min;
   epilogue.max_ = spec.out.max;
@@ -60,11 +61,16 @@ Result<Epilogue> Epilogue::make(const kernels::ConvolutionKernels& kernels,
     epilogue.offset_[c] = static_cast<int32_t>(epilogue.wide_offset_[c]);  // Modulo 2^32.
     const double bound = static_cast<double>(sum.bound) + std::abs(whole);
     sums_fit = sums_fit && bound <= kInt32Max;
-    steps_fit = steps_fit && bound * epilogue.multiplier_[c] + std::abs(addend) < 0x1p30;
+    steps_fit = steps_fit &&
+                (spec.integer_result ? spec.integer_result->fits_fixed_point(c, bound)
+                                     : bound * epilogue.multiplier_[c] + std::abs(addend) < 0x1p30);
   }
   epilogue.sum_type_ = !spec.integer ? DType::float32 : (sums_fit ? DType::int32 : DType::int64);
   epilogue.to_bytes_ = epilogue.sum_type_ == DType::int32 && steps_fit &&
                        element_size(spec.out_type) == 1 && spec.out.zero_points.size() == 1;
+  if (epilogue.to_bytes_ && spec.integer_result) {
+    for (int64_t c = 0; c < spec.channels; ++c) epilogue.offset_[c] ^= INT32_MIN;
+  }
   return epilogue;
 }
 
@@ -75,7 +81,9 @@ kernels::ByteEpilogue Epilogue::byte_epilogue(const Panel& panel) const {
           static_cast<int16_t>(zero_point_[0] + shift),
           static_cast<uint8_t>(min_ + shift),
           static_cast<uint8_t>(max_ + shift),
-          static_cast<uint8_t>(shift)};
+          static_cast<uint8_t>(shift),
+          integer_result_ ? &integer_result_->fixed_point() : nullptr,
+          panel.first};
 }
 
 void Epilogue::run(const kernels::DotKernels& dot, const kernels::TileKernels& tiles,
@@ -142,6 +150,7 @@ void Epilogue::finish_sums(const void* sums, const Panel& panel,
       .zero_point = &zero_point_[panel.first],
       .min = min_,
       .max = max_};
+  if (integer_result_ && !to_bytes_) return integer_result_->finish(job, panel.first);
   (to_bytes_ ? kernels_->finish_bytes[panel.vectors - 1] : kernels_->finish)(job);
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/buffer.h"
 #include "kernels/convolution/table.h"
+#include "ops/convolution/integer_result.h"
 #include "ops/convolution/pack.h"
 #include "ops/validate.h"
 
@@ -29,7 +30,8 @@ struct EpilogueSpec {
   double whole_bias_limit;
   int64_t largest_product;  // Of a staged input and a weight.
   DType out_type;
-  const Quantization& out;  // Per tensor or per channel.
+  const Quantization& out;                              // Per tensor or per channel.
+  std::shared_ptr<const IntegerResult> integer_result;  // Null for the float formula.
 };
 
 class Epilogue {
@@ -53,6 +55,7 @@ class Epilogue {
   void finish_sums(const void* sums, const Panel& panel, const kernels::Destination& out) const;
 
   const kernels::ConvolutionKernels* kernels_ = nullptr;
+  std::shared_ptr<const IntegerResult> integer_result_;
   DType sum_type_ = DType::int32;
   bool to_bytes_ = false;         // Whether a ByteEpilogue is enough.
   int64_t products_at_once_ = 0;  // As many as int32 is sure to hold.

@@ -50,11 +50,12 @@ Result<Epilogue> make_epilogue(const LayerContext& context, const Layer& layer,
                         {.channels = filters.channels().outputs(),
                          .sum = sum,
                          .integer = integer,
-                         .whole_bias_limit = limit,
+                         .whole_bias_limit = context.integer_result ? INFINITY : limit,
                          .largest_product = int64_t{algorithm.form().largest} *
                                             std::max(filters.max(), -filters.min()),
                          .out_type = layer.output.dtype,
-                         .out = layer.out_qparams});
+                         .out = layer.out_qparams,
+                         .integer_result = context.integer_result});
 }
 
 Status add_steps(const LayerContext& context, Layer layer, const Filters& filters, Steps& steps);
@@ -129,8 +130,8 @@ Status add_transposed(const LayerContext& context, const Layer& layer, Steps& st
     for (int64_t i = 0; has_outputs && i < std::ssize(phase.taps); ++i) {
       const Window& window = weights.windows[i];
       const TapRun& taps = phase.taps[i];
-      const int64_t landing = taps.first * window.dilation - window.before;
       Axis& axis = part.axes[first_spatial + i];
+      const int64_t landing = taps.first * window.dilation - axis.before;
       axis.before = floor_div(landing, window.stride);
       axis.kernel = taps.count;
       axis.stride = 1;

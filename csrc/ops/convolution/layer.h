@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "ops/convolution/integer_result.h"
 #include "ops/convolution/weights.h"
 #include "ops/sequence.h"
 
@@ -23,6 +24,7 @@ struct LayerContext {
   Tensor out;
   Isa isa;
   const PlanOptions& options;
+  std::shared_ptr<const IntegerResult> integer_result;  // Null for the float formula.
 };
 
 struct Layer {
