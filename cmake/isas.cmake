@@ -2,10 +2,14 @@
 set(avx2_flags -mavx2 -mfma -mf16c -mbmi2)
 set(avx_vnni_flags ${avx2_flags} -mavxvnni)
 set(avx512_vnni_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+set(neon_dot_flags -march=armv8.2-a+dotprod)
+set(neon_i8mm_flags -march=armv8.2-a+dotprod+i8mm)
 
 set(known_isas portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND known_isas avx2 avx_vnni avx512_vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(APPEND known_isas neon neon_dot neon_i8mm)
 endif()
 
 set(FUSED_QUANT_ISAS all CACHE STRING "Instruction sets to build besides portable: a list, or all")

@@ -12,13 +12,19 @@
 namespace fused_quant {
 
 struct Float16 {
+#if defined(__aarch64__)
+  using Native = __fp16;  // GCC 12 has no _Float16 in C++ here.
+#else
+  using Native = _Float16;
+#endif
+
   uint16_t bits;
 
   FQ_INLINE static Float16 from(float value) {
-    return {std::bit_cast<uint16_t>(static_cast<_Float16>(value))};
+    return {std::bit_cast<uint16_t>(static_cast<Native>(value))};
   }
   FQ_INLINE explicit operator float() const {
-    return static_cast<float>(std::bit_cast<_Float16>(bits));
+    return static_cast<float>(std::bit_cast<Native>(bits));
   }
 };
 

@@ -3,10 +3,24 @@
 #include <array>
 #include <cstdlib>
 
+#if defined(__aarch64__) && defined(__APPLE__)
+#include <sys/sysctl.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 #include "base/errors.h"
 
 namespace fused_quant {
 namespace {
+
+#if defined(__aarch64__) && defined(__APPLE__)
+bool has_feature(const char* feature) {
+  int value = 0;
+  size_t size = sizeof(value);
+  return sysctlbyname(feature, &value, &size, nullptr, 0) == 0 && value != 0;
+}
+#endif
 
 bool processor_runs(Isa isa) {
 #if defined(__x86_64__)
@@ -18,8 +32,16 @@ bool processor_runs(Isa isa) {
     return avx2 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
            __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
   }
+#elif defined(__aarch64__) && defined(__APPLE__)
+  if (isa == Isa::neon_dot) return has_feature("hw.optional.arm.FEAT_DotProd");
+  if (isa == Isa::neon_i8mm) return has_feature("hw.optional.arm.FEAT_I8MM");
+#elif defined(__aarch64__) && defined(__linux__)
+  // Bits 20 and 13 are HWCAP_ASIMDDP and HWCAP2_I8MM, which older C libraries do not name.
+  const bool dot = (getauxval(AT_HWCAP) >> 20U & 1U) != 0;
+  if (isa == Isa::neon_dot) return dot;
+  if (isa == Isa::neon_i8mm) return dot && (getauxval(AT_HWCAP2) >> 13U & 1U) != 0;
 #endif
-  return isa == Isa::portable;
+  return isa == Isa::portable || isa == Isa::neon;
 }
 
 }  // namespace

@@ -7,6 +7,16 @@
 
 namespace fused_quant::kernels {
 
+// Those of deep_dots.h take more than 32 bits a step, and lay out their weights in slices.
+template <class Dot>
+concept DeepDot = requires { Dot::kSlice; };
+
+// The weights that one step takes for one vector of channels.
+template <class Dot>
+constexpr int64_t kVectorStepBytes =
+    int64_t{Dot::Simd::kLanes} * Dot::kDepth *
+    (Dot::kWeight == DType::int8 ? 1 : (Dot::kWeight == DType::int16 ? 2 : 4));
+
 template <class S>
 struct FloatDot {
   static constexpr const char* kName = "floats";

@@ -53,7 +53,7 @@ struct TileJob {
   const int64_t* input_offsets;
   const int32_t* steps;
   int64_t step_count;
-  const std::byte* weights;  // [step][channel][DotKernels::depth]
+  const std::byte* weights;  // [step][slice][channel][DotKernels::slice]
   Destination out;
   // With an epilogue, the sums start from `initial` and end as bytes. Without one, they start
   // from zero and whole vectors of them go to out.data + p * sum_stride.
@@ -166,9 +166,11 @@ struct TileKernels {
 // A way to multiply and add.
 struct DotKernels {
   const char* name;
-  DType input;   // uint8, int8, int16 or float32.
-  DType weight;  // int8, int16 or float32.
-  int depth;     // Products per channel in one step.
+  DType input;       // uint8, int8, int16 or float32.
+  DType weight;      // int8, int16 or float32.
+  int depth;         // Products per channel in one step.
+  int slice;         // How many of their weights adjoin.
+  int least_weight;  // If not 0, a lower one could wrap.
   // If not 0, pairs of products from this many steps are added in 16 bits. The number of steps
   // must be a multiple of it, and the weights must prove that nothing saturates.
   int run;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "kernels/convolution/dots.h"
 #include "kernels/convolution/finish.h"
 #include "kernels/convolution/table.h"
 
@@ -52,7 +53,7 @@ FQ_INLINE void accumulate(typename Dot::Lanes (&sums)[Rows][Vectors], const Tile
                           int64_t first_pixel, Prefetcher& prefetcher) {
   using S = typename Dot::Simd;
   using Lanes = typename Dot::Lanes;
-  constexpr int64_t kStepBytes = int64_t{Vectors} * S::kBytes;
+  constexpr int64_t kStepBytes = Vectors * kVectorStepBytes<Dot>;
   const std::byte* pixels[Rows];
   unroll<Rows>([&](int r) FQ_INLINE_LAMBDA {
     pixels[r] = opaque(job.input + job.input_offsets[first_pixel + r]);
@@ -60,7 +61,10 @@ FQ_INLINE void accumulate(typename Dot::Lanes (&sums)[Rows][Vectors], const Tile
   const std::byte* weights = job.weights;
   const int32_t* const end = job.steps + job.step_count;
   for (const int32_t* step = job.steps; step != end;) {
-    if constexpr (Dot::kRun == 0) {
+    if constexpr (DeepDot<Dot>) {
+      Dot::add_step(sums, pixels, *step++, weights);
+      weights += kStepBytes;
+    } else if constexpr (Dot::kRun == 0) {
       // Only a tile this wide uses weights faster than the processor's own prefetcher brings them.
       if constexpr (!Lanewise && kStepBytes > kCacheLine) prefetcher.advance();
       for_each_product<Dot, Lanewise, Rows, Vectors>(
@@ -100,7 +104,9 @@ template <class Dot, bool Lanewise, int Rows, int Vectors, bool Requantize>
       const Lanes initial = Requantize ? load<Lanes>(job.initial + v * S::kLanes) : Lanes{};
       unroll<Rows>([&](int r) FQ_INLINE_LAMBDA { sums[r][v] = initial; });
     });
+    if constexpr (requires { Dot::reorder(sums); }) Dot::reorder(sums);
     accumulate<Dot, Lanewise>(sums, job, pixel, prefetcher);
+    if constexpr (requires { Dot::reorder(sums); }) Dot::reorder(sums);
     if constexpr (Requantize) {
       store_bytes<S>(sums, epilogue, job.out.data, job.out.offsets + pixel, job.out.channels);
     } else {
@@ -116,7 +122,7 @@ template <class Dot, bool Lanewise, int Rows, int Vectors, bool Requantize>
 // Whole tiles, then two or three shorter kinds for the pixels that remain.
 template <class Dot, bool Lanewise, int Rows, int Vectors, bool Requantize>
 FQ_INLINE void run_all_rows(const TileJob& job) {
-  constexpr int64_t kStepBytes = int64_t{Vectors} * Dot::Simd::kBytes;
+  constexpr int64_t kStepBytes = Vectors * kVectorStepBytes<Dot>;
   const auto tiles = static_cast<uint32_t>(job.out.pixels / Rows);
   const Prefetcher next_panel{
       reinterpret_cast<uintptr_t>(job.weights) + job.step_count * kStepBytes,

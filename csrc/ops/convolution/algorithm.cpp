@@ -48,8 +48,8 @@ Status PackingAlgorithm::pack_weights(const Filters& filters, const std::string&
   const kernels::DotKernels& dot = dot_kernels();
   vector_bytes_ = panels().lanes() * step_bytes(dot);
   panel_bytes_ = std::ssize(terms) / dot.depth * panels().vectors() * vector_bytes_;
-  const std::string key =
-      join(name(), "/", dot.depth, "x", panels().vectors(), "x", panels().lanes(), "/", format);
+  const std::string key = join(name(), "/", dot.depth, "x", dot.slice, "x", panels().vectors(), "x",
+                               panels().lanes(), "/", format);
   FQ_ASSIGN(weights_, filters.packed(key, [&] { return pack(source, terms, panels(), dot); }));
   return {};
 }

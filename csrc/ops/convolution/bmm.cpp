@@ -67,7 +67,9 @@ class MatrixProduct final : public Algorithm {
     input_offsets_ = reserve_offsets(volume(largest_box));
     output_offsets_ = reserve_offsets(volume(largest_box));
     FQ_ASSIGN(steps_, Buffer<int32_t>::allocate(step_count_));
-    for (int64_t i = 0; i < step_count_; ++i) steps_[i] = static_cast<int32_t>(4 * i);
+    for (int64_t i = 0; i < step_count_; ++i) {
+      steps_[i] = static_cast<int32_t>(i * step_bytes(dot_kernels()));
+    }
     return {};
   }
 
@@ -105,7 +107,7 @@ class MatrixProduct final : public Algorithm {
     std::byte* staged = task.scratch + staged_other_;
     other_.stage(isa(), task.other, {{0, 0, task.box.origin[kRows], 0}, other_box_},
                  {panel.first, panel.channels}, staged);
-    if (dot_kernels().depth == 1) return staged;
+    if (dot_kernels().slice == 1) return staged;
     const int64_t row = other_.strides()[kColumns];
     const std::array<int64_t, 2> pair = {0, row};
     dot_kernels().interleave(

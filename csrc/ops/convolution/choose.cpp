@@ -20,7 +20,7 @@ std::vector<std::string> convolution_kernels(Isa isa) {
   if (!find_isa(name(isa)).ok()) return {};
   std::vector<std::string> names = {"winograd2", "winograd4"};
   for (const kernels::DotKernels& dot : dots_of(isa)) {
-    names.push_back(join("gemm_", dot.name));
+    if (dot.gemm.max_vectors > 0) names.push_back(join("gemm_", dot.name));
     if (dot.lanewise.max_vectors > 0) names.push_back(join("lanewise_", dot.name));
   }
   return names;
@@ -32,6 +32,7 @@ namespace {
 bool suits(const kernels::DotKernels& dot, const Problem& problem, const Filters& filters) {
   if (is_floating(problem.input.dtype) || is_floating(dot.input))
     return dot.input == problem.input.dtype;
+  if (dot.least_weight != 0 && filters.min() < dot.least_weight) return false;
   return dot.weight == DType::int16 || (element_size(problem.input.dtype) == 1 &&
                                         filters.min() >= INT8_MIN && filters.max() <= INT8_MAX);
 }
@@ -43,9 +44,9 @@ Result<Choice> choose(const Problem& problem, const Filters& filters, Isa isa, i
   Algorithms algorithms;
   for (const kernels::DotKernels& dot : dots_of(isa)) {
     if (!suits(dot, problem, filters)) continue;
-    propose_gemm(problem, isa, dot, algorithms);
+    if (dot.gemm.max_vectors > 0) propose_gemm(problem, isa, dot, algorithms);
     propose_lanewise(problem, isa, dot, algorithms);
-    propose_winograd(problem, isa, dot, algorithms);
+    if (dot.gemm.max_vectors > 0) propose_winograd(problem, isa, dot, algorithms);
   }
   if (!forced.empty()) {
     std::erase_if(algorithms, [&](const auto& algorithm) { return algorithm->name() != forced; });

@@ -49,18 +49,18 @@ Result<PackedWeights> pack(const FilterSource& source, const Terms& terms, const
   float* filter = values.data() - kZeroWeight;  // So that filter[kZeroWeight] is 0.
   for (int64_t index = 0; index < panels.count(); ++index) {
     const Panel panel = panels[index];
-    const int64_t step_stride = panel.vectors * panels.lanes() * dot.depth;
+    const int64_t step_stride = panel.vectors * panels.lanes() * dot.slice;
     for (int64_t c = 0; c < panel.channels; ++c) {
       source.read(panel.first + c, filter);
       FQ_REQUIRE_AS(unsupported, dot.run == 0 || pairs_fit(filter, terms, dot.run), "filter ",
                     panel.first + c, " could saturate the 16-bit sums of ", dot.name);
-      std::byte* out = packed.data() + index * panel_bytes + c * step_bytes(dot);
+      std::byte* out = packed.data() + index * panel_bytes + c * dot.slice * element;
       if (dot.weight == DType::int8) {
-        scatter(filter, terms, dot.depth, step_stride, reinterpret_cast<int8_t*>(out));
+        scatter(filter, terms, dot.slice, step_stride, reinterpret_cast<int8_t*>(out));
       } else if (dot.weight == DType::int16) {
-        scatter(filter, terms, dot.depth, step_stride, reinterpret_cast<int16_t*>(out));
+        scatter(filter, terms, dot.slice, step_stride, reinterpret_cast<int16_t*>(out));
       } else {
-        scatter(filter, terms, dot.depth, step_stride, reinterpret_cast<float*>(out));
+        scatter(filter, terms, dot.slice, step_stride, reinterpret_cast<float*>(out));
       }
     }
   }

@@ -70,7 +70,7 @@ inline int64_t step_bytes(const kernels::DotKernels& dot) {
   return dot.depth * element_size(dot.weight);
 }
 
-// Gives [panel][step][channel][term], with the room of a whole panel for a narrower one too.
+// Gives [panel][slice][channel][term], with the room of a whole panel for a narrower one too.
 // Unsupported if `dot` adds in 16 bits and these weights could saturate it.
 Result<PackedWeights> pack(const FilterSource& source, const Terms& terms, const Panels& panels,
                            const kernels::DotKernels& dot);

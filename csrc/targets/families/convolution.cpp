@@ -26,11 +26,17 @@ constexpr DotKernels dot_kernels(Use<Dot, Centicycles, GemmRows, LanewiseRows> /
                  .input = Dot::kInput,
                  .weight = Dot::kWeight,
                  .depth = Dot::kDepth,
+                 .slice = Dot::kDepth,
                  .run = Dot::kRun,
                  .cycles = Centicycles / 100.0F,
                  .gemm = tile_kernels<Dot, false>(GemmRows{}),
                  .lanewise = tile_kernels<Dot, true>(LanewiseRows{})};
-  if constexpr (Dot::kDepth == 2 || Dot::kDepth == 4) dot.interleave = interleave<S, Dot::kDepth>;
+  if constexpr (requires { Dot::kLeastWeight; }) dot.least_weight = Dot::kLeastWeight;
+  if constexpr (DeepDot<Dot>) {
+    dot.slice = Dot::kSlice;
+  } else if constexpr (Dot::kDepth > 1) {
+    dot.interleave = interleave<S, Dot::kDepth>;
+  }
   return dot;
 }
 

@@ -1,0 +1,26 @@
+// NEON: 32 registers, and a byte product that is exact only for weights above -128.
+// Costs are llvm-mca's for a Cortex-A53, the commonest core without dot products.
+#pragma once
+
+#include "fused_quant/isa.h"
+#include "kernels/convolution/deep_dots.h"
+#include "simd/neon.h"
+#include "targets/tiles.h"
+
+namespace fused_quant::targets {
+
+struct NeonTarget {
+  static constexpr Isa kIsa = Isa::neon;
+  using Simd = simd::Neon;
+  static constexpr float kCyclesPerOp = 1.0F;
+  using ConvolutionDots =
+      Dots<Use<kernels::SplitPairDot<Simd>, 350, Rows<4, 4, 4, 4>>,
+           Use<kernels::SignedPairDot<Simd>, 500, Rows<>, Rows<4, 4, 4, 4>>,
+           Use<kernels::ByLaneDot<Simd, DType::int16>, 450, Rows<8, 8, 6, 5>>,
+           Use<kernels::WordDot<Simd>, 500, Rows<>, Rows<4, 4, 4, 4>>,
+           Use<kernels::FloatDot<Simd>, 130, Rows<8, 8, 6, 5>, Rows<4, 4, 4, 4>>>;
+};
+
+using Target = NeonTarget;
+
+}  // namespace fused_quant::targets
