@@ -117,5 +117,11 @@ def load(name: str) -> Network:
 
 
 def sqnr(expected: torch.Tensor, actual: torch.Tensor) -> float:
-    """Signal to quantization noise, in dB."""
+    """Signal to quantization noise, in dB.
+
+    A classifier's logits are centred first. Softmax ignores their common offset, which is large
+    enough in the ResNets to pass for 15 dB of signal.
+    """
+    if expected.dim() == 2:
+        expected, actual = (logits - logits.mean(1, keepdim=True) for logits in (expected, actual))
     return float(20 * torch.log10(expected.norm() / (expected - actual).norm()))
