@@ -3,11 +3,13 @@
 import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 import torch
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import fused_quant
 from tests.compiler.graphs import UNIT, assert_same, convolve, exported, noise, ops, scaled
@@ -98,6 +100,21 @@ def test_it_shares_memory_with_nothing(program):
     module(-x)
     assert_same(first, expected)
     assert not first.requires_grad
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_tracers_are_refused_and_torch_compile_steps_aside(program):
+    module, x = fused_quant.compile(program), torch.randn(2, 3, 8, 10)
+    for trace in (torch.jit.trace, torch.export.export, lambda f, args: make_fx(f)(*args)):
+        with pytest.raises(RuntimeError, match="cannot be traced"):
+            trace(module, (x,))
+    assert_same(torch.compile(module, backend="eager")(x), program.module()(x))
+
+
+def test_first_format_still_opens():
+    stored = Path(__file__).with_name("format1.pt")
+    module, x, recorded = torch.load(stored, weights_only=False)
+    assert_same(module(x), recorded)
 
 
 def test_lazily_negated_input(program):

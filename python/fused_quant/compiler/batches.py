@@ -12,8 +12,8 @@ from fused_quant import _C
 from fused_quant.compiler import nodes
 from fused_quant.compiler.steps import Buffer, Schedule, Step, Value
 
-# What one step may read and write for a slice: half of a typical L2 cache.
-_SLICE_BYTES = 512 << 10
+# What one step may read and write for a slice: a core's share of a typical last-level cache.
+_SLICE_BYTES = 4 << 20
 # Few enough that the graph falls into few segments.
 _SLICE_SIZES = (1, 4, 16, 64, 256)
 # Of the C++ library, in which the slices take an axis of their own.

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch.export import ExportedProgram
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from fused_quant.compiler.profile import NodeTime, profile
 from fused_quant.compiler.signature import Signature, store_signature
@@ -25,7 +26,11 @@ class CompiledModule(torch.nn.Module):
         self._stored = stored
         self._runner = _load(stored)
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        # A tracer would record the results being allocated, but not being computed.
+        if torch._C._is_tracing() or (torch._C._len_torch_dispatch_stack() and get_proxy_mode()):
+            raise RuntimeError("a compiled module cannot be traced or exported; use fuse(program)")
         signature, graph = self._runner
         return signature.unflatten(graph.forward(*signature.flatten(args, kwargs)))
 
@@ -60,6 +65,7 @@ def compile(program: ExportedProgram | fx.GraphModule) -> CompiledModule:
     module keeps its own copy of the weights. It packs them on the first call, and makes a plan for
     each new input shape. It can be called from several threads, deep-copied and pickled.
     """
+    # The fused program has copies of the tensors, which become the module's own.
     module = as_module(fuse(program))  # type: ignore[type-var]
     signature = store_signature(module, guarded=isinstance(program, ExportedProgram))
     return CompiledModule({"format": _FORMAT, "signature": signature, "graph": store_graph(module)})

@@ -19,7 +19,7 @@ StoredGraph = dict[str, Any]
 
 
 def store_graph(module: fx.GraphModule) -> StoredGraph:
-    """The module's nodes and private copies of the attributes that they use, without its guards."""
+    """The module's nodes, without its guards, and their attributes. Tensors are not copied."""
     nodes = [node for node in module.graph.nodes if not _only_checks_inputs(node)]
     used = dict.fromkeys(node.target for node in nodes if node.op in ("get_attr", "call_module"))
     copies: dict[int, Any] = {}
@@ -70,7 +70,7 @@ def _store_attribute(value: Any) -> tuple[str, Any]:
     if isinstance(value, fx.GraphModule):
         return "graph", store_graph(value)
     if isinstance(value, torch.Tensor):
-        return "value", value.detach().clone()
+        return "value", value.detach()
     return "value", copy.deepcopy(value)
 
 
