@@ -46,10 +46,10 @@ def cadence(name="CadenceDefaultQuantizer"):
 QUANTIZERS = {
     "xnnpack": partial(xnnpack, is_per_channel=True),
     "xnnpack-per-tensor": xnnpack,
-    "xnnpack-qat": partial(xnnpack, is_per_channel=True, is_qat=True),
     "xnnpack-dynamic": partial(xnnpack, is_per_channel=True, is_dynamic=True),
     "x86": x86,
     "x86-reduced": partial(x86, reduce_range=True),
+    "x86-qat": partial(x86, is_qat=True),
     "x86-dynamic": partial(x86, is_dynamic=True),
     "arm": arm,
     "tosa": tosa,

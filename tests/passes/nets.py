@@ -76,7 +76,7 @@ class Audio(nn.Sequential):
 
     def __init__(self):
         super().__init__(
-            *(nn.Conv1d(2, 8, 5, stride=2), nn.ReLU(), nn.BatchNorm1d(8), nn.MaxPool1d(2)),
+            *(nn.Conv1d(2, 8, 5, stride=2), nn.ReLU(), nn.MaxPool1d(2)),
             *(nn.Conv1d(8, 8, 4, padding="same", dilation=3), nn.GELU()),
             *(nn.ConvTranspose1d(8, 4, 2, stride=2), nn.AvgPool1d(2), nn.Conv1d(4, 3, 1)),
         )

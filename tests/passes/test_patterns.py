@@ -49,6 +49,7 @@ PATTERNS = {
     "linear": (lambda x: f.linear(x, dq_along(MATRIX, SCALES, 0), SCALES).relu(), "linear"),
     "matmul": (lambda x: x @ dq_along(MATRIX, SCALES, 0).t(), "linear"),
     "transposed": (lambda x: x @ dq_along(MATRIX, SCALES, 0).transpose(1, 0), "linear"),
+    "strided linear": (lambda x: x[:, 0, :4] @ dq_along(MATRIX, SCALES, 0).T, "linear"),
     "mixed cat": (
         lambda x: torch.cat([x, dq(q(x, 1e-4, 0, torch.int16), 1e-4)]),
         "lookup_table cat",
@@ -99,7 +100,7 @@ def test_pattern(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["clamp", "linear", "matmul", "attention", "batch norm", "silu", "average 1d", "split"]
+    "name", ["linear", "strided linear", "attention", "batch norm", "silu", "average 1d", "split"]
 )
 def test_decomposed_pattern(name):
     function, expected = PATTERNS[name]

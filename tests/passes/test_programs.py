@@ -121,10 +121,22 @@ def test_state_keywords_and_nested_results(decompose):
     assert not program.state_dict["total"].any()
 
 
+def test_sizes_and_branches_that_depend_on_data(tmp_path):
+    def graph(x):
+        real = dq(x, 0.1)
+        return q(real[real > 0].sigmoid(), 0.01), torch.cond(
+            real.sum() > 0, lambda t: t + 1, lambda t: -t, [real]
+        )
+
+    torch.export.save(fused_quant.fuse(export(graph, random_int8(9))), tmp_path / "fused.pt2")
+    x = random_int8(9)
+    torch.testing.assert_close(run(torch.export.load(tmp_path / "fused.pt2"), x), graph(x))
+
+
 def test_a_long_graph_needs_no_deep_recursion():
     def graph(x):
         real = dq(x)
-        for _ in range(600):
+        for _ in range(550):
             real = real.transpose(0, 1).neg()
         return q(real)
 

@@ -53,7 +53,8 @@ def drop_identities(editor: Editor) -> None:
             if source(node).op != "placeholder":
                 editor.graph.erase_node(node)
         elif namespace(node) == "aten" and _returns_input(node):
-            editor.replace(node, source(node))
+            node.replace_all_uses_with(source(node))
+            editor.graph.erase_node(node)
 
 
 def _returns_input(node: Node) -> bool:

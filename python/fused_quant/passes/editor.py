@@ -13,7 +13,17 @@ from torch._ops import OpOverload
 from torch._subclasses import FakeTensorMode
 from torch.fx import Graph, Node, map_arg
 
-from .nodes import aten, example, family, is_float, is_tensor, note, notes, retarget
+from .nodes import (
+    aten,
+    example,
+    family,
+    is_float,
+    is_tensor,
+    makes_new_sizes,
+    note,
+    notes,
+    retarget,
+)
 
 _PROVENANCE = ("nn_module_stack", "stack_trace")
 # Storing their results would take more room than their inputs do.
@@ -158,10 +168,10 @@ class Editor:
             with self._mode, enable_python_dispatcher(), unguarded:
                 node.meta["val"] = evaluate(node, example)
             node.meta.pop("tensor_meta", None)
-        elif node.op == "placeholder" and node.users:
+        elif node.op != "get_attr" and node.users:
             raise ValueError(
-                f"input {node.name!r} has no recorded shape; pass the module through "
-                "torch.export.export first"
+                f"node {node.name!r} has no recorded shape; the module must come from "
+                "convert_pt2e or torch.export"
             )
 
 
@@ -179,7 +189,7 @@ def _fingerprint(tensor: torch.Tensor) -> tuple[object, ...]:
 
 def _has_effect(node: Node) -> bool:
     returns_nothing = isinstance(node.target, OpOverload) and not node.target._schema.returns
-    return returns_nothing or node.is_impure() or bool(node.meta.get("unbacked_bindings"))
+    return returns_nothing or node.is_impure() or makes_new_sizes(node)
 
 
 def _is_inferable(node: Node) -> bool:
@@ -189,4 +199,4 @@ def _is_inferable(node: Node) -> bool:
     if not isinstance(node.target, OpOverload) or torch.Tag.inplace_view in node.target.tags:
         return False
     makes_tensors = isinstance(node.meta["val"], torch.Tensor | tuple | list)
-    return makes_tensors and not node.meta.get("unbacked_bindings")
+    return makes_tensors and not makes_new_sizes(node)

@@ -29,6 +29,7 @@ from .nodes import (
     family,
     is_float,
     is_tensor,
+    makes_new_sizes,
     note,
     origins,
     sole_reader,
@@ -202,7 +203,7 @@ def _merge_requantize(editor: Editor, node: Node) -> None:
 
 def _sink_through(editor: Editor, node: Node) -> None:
     real = source(node)
-    if real.target is not dequantize:
+    if real.target is not dequantize or makes_new_sizes(node):
         return
     q = moved_axis(qparams(real), node.target, node.args[1:], example(real).dim())
     if q is None or (q.dtype == torch.uint16 and family(node) in kinds.GATHERS):

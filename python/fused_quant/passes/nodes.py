@@ -50,6 +50,11 @@ def is_float(node: Node) -> bool:
     return is_tensor(node) and example(node).is_floating_point()
 
 
+def makes_new_sizes(node: Node) -> bool:
+    """Tell whether a call's sizes depend on data. Each new trace of it would name them anew."""
+    return bool(node.meta.get("unbacked_bindings"))
+
+
 def same_sizes(left: Sequence[Any], right: Sequence[Any]) -> bool:
     """Compare shapes without assuming anything about sizes that vary."""
     pairs = zip(left, right, strict=False)

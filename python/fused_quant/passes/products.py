@@ -94,13 +94,25 @@ def _as_linear(inp: Node, weight: Node, bias: Node | None, views: list[View]) ->
     return Match("linear", inputs, views={"weight": views}, needs=["weight"], per_axis=True)
 
 
-def _matmul(_: Editor, __: Node, args: dict[str, Any]) -> Match:
-    left, right = args.values()
+def _repeated_matrix(editor: Editor, node: Node) -> Node | None:
+    """Return the one matrix that fills a batch, as when a linear layer is decomposed into bmm."""
+    shape = example(node).shape[-2:]
+    while family(node) in (aten.reshape, aten.expand) and node not in editor.volatile:
+        node = source(node)
+        if not same_sizes(example(node).shape[-2:], shape):
+            return None
+    return node if example(node).dim() == 2 else None
+
+
+def _matmul(editor: Editor, _: Node, args: dict[str, Any]) -> Match:
+    left, right = list(args.values())[:2]
     if example(right).dim() == 2:
         return _as_linear(left, right, None, _TRANSPOSE)
     batch, other_batch = example(left).shape[:-2], example(right).shape[:-2]
     if not batch or not same_sizes(batch, other_batch):
         raise UnfusableError("it broadcasts its batch axes")
+    if (matrix := _repeated_matrix(editor, right)) is not None:
+        return _as_linear(left, matrix, None, _TRANSPOSE)
     if not all(isinstance(size, int) for size in batch[1:]):
         raise UnfusableError("its inner batch axes vary in size")
     match = Match("bmm", {"inp": left, "other": right}, needs=["inp", "other"])
