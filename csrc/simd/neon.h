@@ -82,6 +82,11 @@ struct Neon : UnmaskedRegisters<16> {
     store_partial(destination + i, map(load_partial(source + i, count - i)), count - i);
   }
 
+  template <class U64>
+  FQ_INLINE static U64 multiply_low_halves(U64 a, U64 b) {
+    return as<U64>(vmull_u32(vmovn_u64(as<uint64x2_t>(a)), vmovn_u64(as<uint64x2_t>(b))));
+  }
+
   FQ_INLINE static I32 dot_words(I32 sum, I32 a, I32 b) {
     const auto x = as<int16x8_t>(a);
     const auto y = as<int16x8_t>(b);

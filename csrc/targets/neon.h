@@ -14,11 +14,11 @@ struct NeonTarget {
   using Simd = simd::Neon;
   static constexpr float kCyclesPerOp = 1.0F;
   using ConvolutionDots =
-      Dots<Use<kernels::SplitPairDot<Simd>, 350, Rows<4, 4, 4, 4>>,
-           Use<kernels::SignedPairDot<Simd>, 500, Rows<>, Rows<4, 4, 4, 4>>,
-           Use<kernels::ByLaneDot<Simd, DType::int16>, 450, Rows<8, 8, 6, 5>>,
-           Use<kernels::WordDot<Simd>, 500, Rows<>, Rows<4, 4, 4, 4>>,
-           Use<kernels::FloatDot<Simd>, 130, Rows<8, 8, 6, 5>, Rows<4, 4, 4, 4>>>;
+      Dots<Use<kernels::SplitPairDot<Simd>, 540, Rows<4, 4, 4, 3>>,
+           Use<kernels::SignedPairDot<Simd>, 625, Rows<>, Rows<4, 4, 3, 2>>,
+           Use<kernels::ByLaneDot<Simd, DType::int16>, 690, Rows<8, 6, 4, 4>>,
+           Use<kernels::WordDot<Simd>, 640, Rows<>, Rows<4, 4, 3, 2>>,
+           Use<kernels::FloatDot<Simd>, 215, Rows<8, 8, 6, 4>, Rows<4, 4, 4, 3>>>;
 };
 
 using Target = NeonTarget;

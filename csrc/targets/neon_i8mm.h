@@ -13,11 +13,11 @@ struct NeonI8mmTarget {
   using Simd = simd::NeonI8mm;
   static constexpr float kCyclesPerOp = 0.5F;
   using ConvolutionDots =
-      Dots<Use<kernels::MatrixDot<Simd>, 56, Rows<8, 8, 8, 6>>,
-           Use<kernels::ByteDot<Simd, DType::int8>, 60, Rows<8, 8, 6, 5>, Rows<8, 4, 4, 4>>,
-           Use<kernels::ByLaneDot<Simd, DType::int16>, 400, Rows<8, 8, 6, 5>>,
-           Use<kernels::WordDot<Simd>, 200, Rows<>, Rows<4, 4, 4, 4>>,
-           Use<kernels::FloatDot<Simd>, 60, Rows<8, 8, 6, 5>, Rows<4, 4, 4, 4>>>;
+      Dots<Use<kernels::MatrixDot<Simd>, 57, Rows<8, 8, 6, 4>>,
+           Use<kernels::ByteDot<Simd, DType::int8>, 63, Rows<8, 8, 6, 4>, Rows<8, 4, 4, 4>>,
+           Use<kernels::ByLaneDot<Simd, DType::int16>, 400, Rows<8, 6, 4, 4>>,
+           Use<kernels::WordDot<Simd>, 210, Rows<>, Rows<4, 4, 3, 2>>,
+           Use<kernels::FloatDot<Simd>, 51, Rows<8, 8, 6, 4>, Rows<4, 4, 4, 3>>>;
 };
 
 using Target = NeonI8mmTarget;
