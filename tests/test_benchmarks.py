@@ -5,6 +5,7 @@ import torch
 
 from benchmarks.layer import Layer, QuantizedLayer
 from benchmarks.report import OURS, comparison
+from benchmarks.suites.cuda import resnet50_layers
 from benchmarks.suites.sweep import products, siblings
 from benchmarks.suites.sweep.draws import Draw
 from fused_quant.operators.schemas import schemas
@@ -43,3 +44,10 @@ def test_sweep_check_tells_right_from_wrong(family):
     values = result[0] if isinstance(result, tuple) else result
     assert call.is_right(result)
     assert not call.is_right(values.float() + 3)
+
+
+def test_cuda_suite_has_the_layers_of_resnet50():
+    layers = resnet50_layers()
+    assert layers.total() == 53
+    # torchvision gives 4.089 GMAC, with 2.048 million in the classifier.
+    assert round(sum(layer.macs * count for layer, count in layers.items()) / 1e6) == 4087

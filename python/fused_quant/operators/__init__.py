@@ -1,4 +1,7 @@
-"""Defines ``torch.ops.fused_quant`` and gives each operator its CPU and fake kernels."""
+"""Defines ``torch.ops.fused_quant`` and gives each operator its CPU, CUDA and fake kernels."""
+
+import functools
+from typing import Any
 
 import torch
 
@@ -40,4 +43,11 @@ def _register(schema: Schema) -> None:
         torch.library.register_fake(f"{NAMESPACE}::{overload}", fake, lib=library)
         # These operators are for inference: results never require grad.
         library.impl(overload, torch.library.fallthrough_kernel, "Autograd")
+        library.impl(overload, functools.partial(_run_on_cuda, schema), "CUDA")
     _C.register_torch_kernels(schema.name, schema.arguments + schema.results, len(schema.results))
+
+
+def _run_on_cuda(schema: Schema, /, *values: Any, **outs: torch.Tensor) -> Any:
+    from fused_quant import cuda  # Late, since most processes never need it.
+
+    return cuda.run(schema, *values, **outs)

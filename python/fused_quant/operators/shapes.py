@@ -46,7 +46,7 @@ def is_channels_last(tensor: Tensor) -> bool:
     )
 
 
-def _per_axis(name: str, values: Sequence[Size], axes: int, least: int = 1) -> Sequence[Size]:
+def per_axis(name: str, values: Sequence[Size], axes: int, least: int = 1) -> Sequence[Size]:
     _refuse_if(len(values) not in (1, axes), f"{name} must have 1 or {axes} values, got {values}")
     for value in values:
         _refuse_if(value < least, f"{name} must be at least {least}, got {values}")
@@ -55,9 +55,9 @@ def _per_axis(name: str, values: Sequence[Size], axes: int, least: int = 1) -> S
 
 def _total_padding(padding: Sequence[Size], axes: int) -> list[Size]:
     if len(padding) == 2 * axes:
-        pairs = _per_axis("padding", padding, 2 * axes, least=0)
+        pairs = per_axis("padding", padding, 2 * axes, least=0)
         return [before + after for before, after in zip(pairs[::2], pairs[1::2], strict=True)]
-    return [2 * each for each in _per_axis("padding", padding, axes, least=0)]
+    return [2 * each for each in per_axis("padding", padding, axes, least=0)]
 
 
 def _with_spatial(inp: Tensor, spatial: Sequence[Size]) -> Shape:
@@ -77,10 +77,10 @@ def _convolved(args: Arguments, inp: Tensor, weight: Tensor, transposed: bool = 
     for size, window, stride, dilation, padding, extra in zip(
         _spatial(inp, axes),
         weight.shape[2:],
-        _per_axis("stride", args.stride, axes),
-        _per_axis("dilation", args.dilation, axes),
+        per_axis("stride", args.stride, axes),
+        per_axis("dilation", args.dilation, axes),
         _total_padding(args.padding, axes),
-        _per_axis("output_padding", args.output_padding if transposed else [0], axes, least=0),
+        per_axis("output_padding", args.output_padding if transposed else [0], axes, least=0),
         strict=True,
     ):
         reach = dilation * (window - 1) + 1
@@ -139,10 +139,10 @@ def _pool(axes: int, args: Arguments) -> Shape:
     spatial = []
     for size, window, stride, padding, dilation in zip(
         _spatial(args.inp, axes),
-        _per_axis("kernel_size", args.kernel_size, axes),
-        _per_axis("stride", args.stride or args.kernel_size, axes),
-        _per_axis("padding", args.padding, axes, least=0),
-        _per_axis("dilation", getattr(args, "dilation", [1]), axes),
+        per_axis("kernel_size", args.kernel_size, axes),
+        per_axis("stride", args.stride or args.kernel_size, axes),
+        per_axis("padding", args.padding, axes, least=0),
+        per_axis("dilation", getattr(args, "dilation", [1]), axes),
         strict=True,
     ):
         # The last window starts at most this far past the end of the input.
@@ -155,14 +155,14 @@ def _pool(axes: int, args: Arguments) -> Shape:
 
 
 def _given_size(axes: int, args: Arguments) -> Shape:
-    return _with_spatial(args.inp, _per_axis("output_size", args.output_size, axes, least=0))
+    return _with_spatial(args.inp, per_axis("output_size", args.output_size, axes, least=0))
 
 
 def _resize(axes: int, args: Arguments) -> Shape:
     if args.output_size:
         return _given_size(axes, args)
     _refuse_if(not args.scale_factors, "give output_size or scale_factors")
-    factors = _per_axis("scale_factors", args.scale_factors, axes, least=0)
+    factors = per_axis("scale_factors", args.scale_factors, axes, least=0)
     spatial = [
         size * int(factor) if float(factor).is_integer() else torch.sym_int(size * factor)
         for size, factor in zip(_spatial(args.inp, axes), factors, strict=True)
