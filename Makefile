@@ -8,8 +8,15 @@ export PATH := $(BIN):$(PATH)
 BUILD_DIR := build/python
 BUILT := $(VENV)/.built
 BUILD_INPUTS := CMakeLists.txt kernels.yaml $(shell find cmake csrc -type f)
+INSTALLED := build/prefix/.installed
+RUNNER := examples/executorch_runner
 CPP_FILES = $(shell git ls-files '*.cpp' '*.h')
 
+# Builds a separate CMake project against the installed library.
+build_project = $(BIN)/cmake -S $(1) -B build/$(1) -G Ninja -DCMAKE_BUILD_TYPE=Release \
+  -DCMAKE_PREFIX_PATH=$(CURDIR)/build/prefix && $(BIN)/cmake --build build/$(1)
+
+.PHONY: example-cpp example-executorch test-embedding
 .PHONY: build test test-cpp test-python demo bench lint format test-package clean
 
 build: $(BUILT)
@@ -26,7 +33,8 @@ test-python: $(BUILT) $(VENV)/.group-test
 demo: $(BUILT)
 	$(BIN)/python examples/demo.py $(ARGS)
 
-bench: $(BUILT) $(VENV)/.group-bench
+bench: $(BUILT) $(INSTALLED) $(VENV)/.group-bench
+	$(call build_project,benchmarks/native)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(VENV)/.group-base $(VENV)/.group-test $(VENV)/.group-lint
@@ -36,7 +44,7 @@ lint: $(VENV)/.group-base $(VENV)/.group-test $(VENV)/.group-lint
 	$(BIN)/python .ci/check_includes.py
 	$(BIN)/mypy
 	$(BIN)/cmake -S . -B build/lint -G Ninja -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
-	  -DFUSED_QUANT_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python \
+	  -DFUSED_QUANT_PYTHON=ON -DFUSED_QUANT_EXECUTORCH=ON -DPython_EXECUTABLE=$(BIN)/python \
 	  -Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
 	$(BIN)/run-clang-tidy.py -quiet -p build/lint -j $(JOBS) \
 	  -extra-arg=-Wno-unknown-warning-option '$(CURDIR)/csrc/'
@@ -44,6 +52,22 @@ lint: $(VENV)/.group-base $(VENV)/.group-test $(VENV)/.group-lint
 format: $(VENV)/.group-lint
 	$(BIN)/ruff format
 	@$(BIN)/clang-format -i $(CPP_FILES)
+
+example-cpp: $(INSTALLED)
+	$(call build_project,examples/cpp)
+	build/examples/cpp/network
+
+example-executorch: $(BUILT) $(INSTALLED)
+	$(call build_project,$(RUNNER))
+	$(BIN)/python $(RUNNER)/export.py build/$(RUNNER)
+	cd build/$(RUNNER) && ./runner delegate.pte input.bin expected.bin
+	cd build/$(RUNNER) && ./runner kernels.pte input.bin expected.bin
+	! ldd build/$(RUNNER)/runner | grep -E 'lib(torch|c10|python)[^/]* =>'
+
+test-embedding: $(INSTALLED)
+	$(BIN)/cmake --build build/library --target test_allocation test_executorch
+	$(BIN)/ctest --test-dir build/library --output-on-failure -R 'allocation|executorch'
+	.ci/check_embedding
 
 test-package:
 	.ci/check_package
@@ -63,9 +87,17 @@ $(VENV)/.group-%: pyproject.toml $(VENV)/.created
 	touch $@
 
 $(BUILT): $(VENV)/.group-base $(BUILD_INPUTS) $(BUILD_DIR)/CMakeCache.txt
-	$(BIN)/python -m pip install --no-build-isolation --no-deps --editable . \
+	FUSED_QUANT_EXECUTORCH=1 \
+	  $(BIN)/python -m pip install --no-build-isolation --no-deps --editable . \
 	  -C build-dir=$(BUILD_DIR) -C cmake.define.FUSED_QUANT_TESTS=ON
 	touch $@
 
 # Absent after the build directory is deleted, which then counts as a change.
 $(BUILD_DIR)/CMakeCache.txt:
+
+$(INSTALLED): $(VENV)/.group-base $(BUILD_INPUTS)
+	$(BIN)/cmake -S . -B build/library -G Ninja -DFUSED_QUANT_EXECUTORCH=ON -DFUSED_QUANT_TESTS=ON \
+	  -DPython_EXECUTABLE=$(BIN)/python -DCMAKE_CXX_FLAGS="-fno-exceptions -fno-rtti"
+	$(BIN)/cmake --build build/library --target fused_quant_executorch -j $(JOBS)
+	$(BIN)/cmake --install build/library --prefix $(@D)
+	touch $@

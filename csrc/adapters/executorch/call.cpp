@@ -1,5 +1,7 @@
 #include "adapters/executorch/call.h"
 
+#include <executorch/extension/memory_allocator/malloc_memory_allocator.h>
+
 #include <algorithm>
 #include <string>
 #include <utility>
@@ -109,9 +111,11 @@ Status Call::try_run(runtime::KernelRuntimeContext& context, Outs outs) const {
     if (Status status = resize(outs[i], plan->outputs()[i].sizes); !status.ok()) return status;
     data.push_back(outs[i].mutable_data_ptr());
   }
+  ::executorch::extension::MallocMemoryAllocator heap;  // For a context with no allocator.
   const Result<std::span<std::byte>> workspace =
       take_scratch(plan->workspace_size(), [&](size_t bytes) {
         const runtime::Result<void*> memory = context.allocate_temp(bytes);
+        if (memory.error() == runtime::Error::NotFound) return heap.allocate(bytes);
         return memory.ok() ? *memory : nullptr;
       });
   if (!workspace.ok()) return workspace.status();

@@ -21,7 +21,7 @@ from fused_quant.passes.nodes import aten, example
 
 
 def delegate_stretches(program: ExportedProgram) -> fx.GraphModule:
-    """The program with flat inputs and outputs. Stretches that cannot be delegated stay as nodes."""
+    """The program with flat inputs and outputs. What cannot be delegated stays as nodes."""
     module = program.module(check_guards=False)
     attributes = {
         node.target: operator.attrgetter(node.target)(module)

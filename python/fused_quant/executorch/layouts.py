@@ -3,6 +3,7 @@
 import operator
 from typing import Any
 
+from executorch.exir.delegate import executorch_call_delegate
 from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.tensor import stride_from_dim_order
 from torch import fx
@@ -14,7 +15,8 @@ from fused_quant.passes.nodes import aten, family, is_tensor, outputs, source
 def feed_contiguous(graph: fx.Graph) -> None:
     """Portable kernels refuse or misread other layouts. Tracing drops the copies not needed."""
     for node in list(graph.nodes):
-        if _is_ours(node) or nodes.computes_size(node, set()):
+        takes_any = _is_ours(node) or node.target is executorch_call_delegate
+        if takes_any or nodes.computes_size(node, set()):
             continue
         for used in node.all_input_nodes:
             may_differ = used.op in ("placeholder", "get_attr") or _is_ours(used)

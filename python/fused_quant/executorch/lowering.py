@@ -1,6 +1,7 @@
 """`export`: from a q/dq or fused program to what a `.pte` file holds."""
 
 import contextlib
+import importlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -43,12 +44,13 @@ def export(
         delegate: Whether each stretch of fused nodes runs as one call of our backend, which is
             fastest. Otherwise, or where sizes other than the batch vary, each node is a kernel.
     """
-    module = _with_fused_convolutions(as_module(fuse(program)))  # type: ignore[type-var]
+    fused = fuse(program)  # type: ignore[type-var]
+    module = _with_fused_convolutions(as_module(fused))
     traced = [node.meta.get("val") for node in module.graph.find_nodes(op="placeholder")]
     if example_inputs is None:
         inputs = list(map(example_of, traced))
     else:
-        module(*example_inputs)  # The flat graph has no guards to refuse them.
+        _check_accepts(fused, example_inputs)
         inputs = pytree.tree_map_only(torch.Tensor, torch.clone, pytree.tree_leaves(example_inputs))
     if dynamic_shapes is None:
         bounds = getattr(program, "range_constraints", {})
@@ -60,6 +62,13 @@ def export(
     feed_contiguous(flat.graph)
     flat.recompile()
     return _to_executorch(trace(flat, inputs, tuple(dynamic_shapes)))
+
+
+def _check_accepts(fused: ExportedProgram | fx.GraphModule, inputs: Sequence[Any]) -> None:
+    """The flat graph has no guards. A call may write to state and inputs, so it is on copies."""
+    copied = fuse(fused)  # type: ignore[type-var]
+    module = copied.module() if isinstance(copied, ExportedProgram) else copied
+    module(*pytree.tree_map_only(torch.Tensor, torch.clone, inputs))
 
 
 def _with_fused_convolutions(module: fx.GraphModule) -> fx.GraphModule:
@@ -79,6 +88,9 @@ def _with_fused_convolutions(module: fx.GraphModule) -> fx.GraphModule:
 
 
 def _to_executorch(program: ExportedProgram) -> exir.ExecutorchProgramManager:
+    namespaces = {getattr(node.target, "namespace", None) for node in program.graph.nodes}
+    if "quantized_decomposed" in namespaces:
+        importlib.import_module("executorch.kernels.quantized")  # It defines their out variants.
     # The edge verifier knows neither our operators' dtypes nor views of 16-bit integers.
     edge_config = exir.EdgeCompileConfig(_check_ir_validity=False)
     config = exir.ExecutorchBackendConfig(memory_planning_pass=ChannelsLastPlanning())
