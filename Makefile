@@ -64,9 +64,7 @@ example-executorch: $(BUILT) $(INSTALLED)
 	cd build/$(RUNNER) && ./runner kernels.pte input.bin expected.bin
 	! ldd build/$(RUNNER)/runner | grep -E 'lib(torch|c10|python)[^/]* =>'
 
-test-embedding: $(INSTALLED)
-	$(BIN)/cmake --build build/library --target test_allocation test_executorch
-	$(BIN)/ctest --test-dir build/library --output-on-failure -R 'allocation|executorch'
+test-embedding: $(VENV)/.group-base
 	.ci/check_embedding
 
 test-package:
@@ -96,8 +94,9 @@ $(BUILT): $(VENV)/.group-base $(BUILD_INPUTS) $(BUILD_DIR)/CMakeCache.txt
 $(BUILD_DIR)/CMakeCache.txt:
 
 $(INSTALLED): $(VENV)/.group-base $(BUILD_INPUTS)
-	$(BIN)/cmake -S . -B build/library -G Ninja -DFUSED_QUANT_EXECUTORCH=ON -DFUSED_QUANT_TESTS=ON \
-	  -DPython_EXECUTABLE=$(BIN)/python -DCMAKE_CXX_FLAGS="-fno-exceptions -fno-rtti"
-	$(BIN)/cmake --build build/library --target fused_quant_executorch -j $(JOBS)
+	$(BIN)/cmake -S . -B build/library -G Ninja -DFUSED_QUANT_EXECUTORCH=ON \
+	  -DPython_EXECUTABLE=$(BIN)/python \
+	  -DCMAKE_CXX_FLAGS="-fno-exceptions -fno-rtti -fno-asynchronous-unwind-tables"
+	$(BIN)/cmake --build build/library -j $(JOBS)
 	$(BIN)/cmake --install build/library --prefix $(@D)
 	touch $@

@@ -13,10 +13,12 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 endif()
 
 set(FUSED_QUANT_ISAS all CACHE STRING "Instruction sets to build besides portable: a list, or all")
+option(FUSED_QUANT_PORTABLE "Build the portable kernels, which run on any processor" ON)
 
 set(built_isas "")
 foreach(isa IN LISTS known_isas)
-  if(isa STREQUAL "portable" OR isa IN_LIST FUSED_QUANT_ISAS OR FUSED_QUANT_ISAS STREQUAL "all")
+  if(isa IN_LIST FUSED_QUANT_ISAS OR FUSED_QUANT_ISAS STREQUAL "all"
+     OR (isa STREQUAL "portable" AND FUSED_QUANT_PORTABLE))
     list(APPEND built_isas ${isa})
   endif()
 endforeach()

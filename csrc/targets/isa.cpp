@@ -74,6 +74,8 @@ Result<Isa> find_isa(std::string_view isa_name) {
 
 Result<Isa> default_isa() {
   static const Result<Isa> kDefault = []() -> Result<Isa> {
+    FQ_REQUIRE_AS(unsupported, !available_isas().empty(),
+                  "this processor has none of the instruction sets that the library was built for");
     const char* forced = std::getenv("FUSED_QUANT_ISA");
     if (forced == nullptr || *forced == '\0') return available_isas().back();
     Result<Isa> found = find_isa(forced);

@@ -7,6 +7,7 @@ from executorch.exir.delegate import executorch_call_delegate
 from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.tensor import stride_from_dim_order
 from torch import fx
+from torch.utils import _pytree as pytree
 
 from fused_quant.compiler import nodes
 from fused_quant.passes.nodes import aten, family, is_tensor, outputs, source
@@ -51,10 +52,10 @@ class ChannelsLastPlanning(MemoryPlanningPass):  # type: ignore[misc]
             wanted = _wants_channels_last(node) or not channels_last.isdisjoint(
                 node.all_input_nodes
             )
-            for index, result in (outputs(node) or {None: node}).items():
+            specs = pytree.tree_leaves(node.meta["spec"])
+            for index, result in (outputs(node) or {0: node}).items():
                 if wanted and all(map(_reads_any_order, result.users)):
-                    spec = node.meta["spec"] if index is None else node.meta["spec"][index]
-                    _make_channels_last(spec)
+                    _make_channels_last(specs[index])
                     channels_last.add(result)
         return super().run(graph_module, graph_signature)
 

@@ -9,13 +9,12 @@ import torch
 from executorch import exir
 from torch import fx
 from torch.export import ExportedProgram
-from torch.fx.experimental import _config as shape_config
 from torch.utils import _pytree as pytree
 
 from fused_quant.compiler.stored import load_graph, store_graph
 from fused_quant.executorch.delegate import delegate_stretches
 from fused_quant.executorch.layouts import ChannelsLastPlanning, feed_contiguous
-from fused_quant.executorch.shapes import bounded_axes, example_of, trace
+from fused_quant.executorch.shapes import allow_any_size, bounded_axes, example_of, trace
 from fused_quant.passes import fuse, products
 from fused_quant.passes.lowering import Operand, call_fused
 from fused_quant.passes.markers import FLOAT_TYPES, UnfusableError
@@ -94,5 +93,5 @@ def _to_executorch(program: ExportedProgram) -> exir.ExecutorchProgramManager:
     # The edge verifier knows neither our operators' dtypes nor views of 16-bit integers.
     edge_config = exir.EdgeCompileConfig(_check_ir_validity=False)
     config = exir.ExecutorchBackendConfig(memory_planning_pass=ChannelsLastPlanning())
-    with shape_config.patch(backed_size_oblivious=True):
+    with allow_any_size:
         return exir.to_edge(program, compile_config=edge_config).to_executorch(config)

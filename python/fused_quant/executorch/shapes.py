@@ -10,6 +10,9 @@ from torch.fx.experimental import _config as shape_config
 
 Bounds = dict[Any, Any]  # From a size's expression to its range.
 
+# Without this a size of 1 in an example would be fixed.
+allow_any_size = shape_config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined]
+
 
 def example_of(value: Any) -> Any:
     """Zeros like the input that a placeholder's value was traced with."""
@@ -25,9 +28,10 @@ def bounded_axes(value: Any, bounds: Bounds) -> dict[int, Any] | None:
     """An entry of `dynamic_shapes` that keeps the axes of a placeholder that have a bound."""
     if not isinstance(value, torch.Tensor):
         return None
+    sizes: Sequence[Any] = value.shape
     ranges = {
         axis: bounds.get(size.node.expr)
-        for axis, size in enumerate(value.shape)
+        for axis, size in enumerate(sizes)
         if isinstance(size, torch.SymInt)
     }
     return {
@@ -38,8 +42,7 @@ def bounded_axes(value: Any, bounds: Bounds) -> dict[int, Any] | None:
 
 
 def trace(module: torch.nn.Module, inputs: Sequence[Any], dynamic_shapes: Any) -> ExportedProgram:
-    # Without this a size of 1 in the example would be fixed.
-    with shape_config.patch(backed_size_oblivious=True):
+    with allow_any_size:
         return torch.export.export(module, tuple(inputs), dynamic_shapes=dynamic_shapes)
 
 
