@@ -18,8 +18,10 @@ from fused_quant.keywords import convolution
 from fused_quant.qparams import QParams
 
 if TYPE_CHECKING:
+    from fused_quant import ascend as ascend
     from fused_quant import executorch as executorch
     from fused_quant import nn as nn
+    from fused_quant import tosa as tosa
     from fused_quant.compiler import compile as compile
     from fused_quant.passes import fuse as fuse
     from fused_quant.passes.report import explain as explain
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 # What is slow to import waits for its first use.
-_LAZY_MODULES = ("executorch", "nn")
+_LAZY_MODULES = ("ascend", "executorch", "nn", "tosa")
 _LAZY_NAMES = {
     "FusedQuantQuantizer": "quantizer",
     "compile": "compiler",

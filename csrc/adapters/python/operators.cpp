@@ -15,8 +15,9 @@ Plan cached_plan(const Operator& op, std::span<const Argument> arguments, const 
   return unwrap(Cache::global().plan(op, arguments, options, threads));
 }
 
+template <auto kFind>
 std::vector<py::array> call(std::string_view name, const py::sequence& objects) {
-  const Operator& op = *unwrap(find_operator(name));
+  const Operator& op = *unwrap(kFind(name));
   Converter converter;
   const std::vector<Argument> arguments = converter.arguments(objects);
   const Threads threads = torch::threads();
@@ -59,8 +60,17 @@ void register_torch_kernels(std::string_view name,
 
 void bind_operators(py::module_& module) {
   using py::arg;
-  module.def("call", call, arg("name"), arg("arguments"),
+  module.def("call", call<find_operator>, arg("name"), arg("arguments"),
              "Runs an operator on its arguments in schema order, and returns new arrays.");
+  module.def("call_npu", call<tosa::find_operator>, arg("name"), arg("arguments"),
+             "The same for the operators of fused_quant.tosa and fused_quant.ascend.");
+  module.def(
+      "multiplier_and_shift",
+      [](double scale, bool scale32) {
+        const auto [multiplier, shift] = unwrap(tosa::multiplier_and_shift(scale, scale32));
+        return std::pair<int, int>(multiplier, shift);
+      },
+      arg("scale"), arg("scale32"));
   module.def("kernel", kernel, arg("name"), arg("arguments"),
              "The kernel that such a call runs. Its run-time inputs may be meta tensors.");
   module.def("operators", operator_names);

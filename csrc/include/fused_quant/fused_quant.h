@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fused_quant/arrange.h"
+#include "fused_quant/ascend.h"
 #include "fused_quant/boxed.h"
 #include "fused_quant/cache.h"
 #include "fused_quant/convolution.h"
@@ -13,3 +14,4 @@
 #include "fused_quant/resize.h"
 #include "fused_quant/status.h"
 #include "fused_quant/tensor.h"
+#include "fused_quant/tosa.h"

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "ops/boxed/tensors.h"
 #include "ops/cache/keys.h"
 #include "ops/cache/store.h"
+#include "ops/convolution/weights.h"
 
 namespace fused_quant {
 namespace {
@@ -62,8 +62,10 @@ Result<Plan> Cache::plan(const Operator& op, std::span<const Argument> arguments
   std::optional<std::string> key = plan_key(op, arguments, options);
   if (key) {
     auto [weights, plan] = store_->find(*key);
+    // The key holds the argument's address and layout, so the view that the operator took of it
+    // last time is a view of it now.
     const auto unchanged = [&](const Weights& held) {
-      return held.matches(tensors_in(arguments[kWeightArgument]).front(), threads);
+      return held.matches(held.prepared().original, threads);
     };
     if (plan && (!weights || unchanged(*weights))) return *std::move(plan);
   }

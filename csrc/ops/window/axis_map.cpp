@@ -47,6 +47,18 @@ Span linear_span(const AxisMap& map, int64_t output) {
           std::clamp(position - static_cast<float>(start), 0.0F, 1.0F)};
 }
 
+// The weight is in units, and so is exact. Positions lie in [-1, input_size).
+Span rational_span(const AxisMap& map, int64_t output) {
+  const int64_t position = output * map.stride - map.padding;
+  const int64_t below = floor_div(position, map.unit);
+  const int64_t fraction = position - below * map.unit;
+  const int64_t first = std::max<int64_t>(below, 0);
+  const int64_t last = std::min(below + 1, map.input_size - 1);
+  if (map.kind == AxisMap::Kind::rational_nearest)
+    return {2 * fraction >= map.unit ? last : first, 1};
+  return {first, last - first + 1, map.unit, static_cast<float>(fraction)};
+}
+
 }  // namespace
 
 Span AxisMap::at(int64_t output) const {
@@ -57,6 +69,9 @@ Span AxisMap::at(int64_t output) const {
       return adaptive_span(*this, output);
     case Kind::nearest:
       return nearest_span(*this, output);
+    case Kind::rational_nearest:
+    case Kind::rational_linear:
+      return rational_span(*this, output);
     default:
       return linear_span(*this, output);
   }
@@ -76,7 +91,8 @@ int64_t AxisMap::reach(int64_t outputs) const {
 
 int64_t AxisMap::most_taps() const {
   if (kind == Kind::adaptive) return std::min(input_size, input_size / output_size + 2);
-  return std::min(input_size, kind == Kind::linear ? 2 : kernel_size);
+  return std::min(input_size,
+                  kind == Kind::linear || kind == Kind::rational_linear ? 2 : kernel_size);
 }
 
 }  // namespace fused_quant

@@ -1,4 +1,4 @@
-// Which inputs each output takes along one spatial axis, by ATen's rules.
+// Which inputs each output takes along one spatial axis, by ATen's rules or by TOSA's.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,14 @@
 namespace fused_quant {
 
 struct AxisMap {
-  enum class Kind : uint8_t { sliding, adaptive, nearest, linear };
+  enum class Kind : uint8_t {
+    sliding,
+    adaptive,
+    nearest,
+    linear,
+    rational_nearest,
+    rational_linear
+  };
 
   Kind kind = Kind::sliding;
   int64_t input_size = 1;
@@ -24,6 +31,8 @@ struct AxisMap {
   // For resizing.
   float scale = 0;  // Inputs per output.
   bool aligns_corners = false;
+  // For the rational kinds, whose output o lies at (o * stride - padding) / unit.
+  int64_t unit = 1;
 
   kernels::Span at(int64_t output) const;
   // A bound on the distance that this many adjacent outputs' inputs cover.

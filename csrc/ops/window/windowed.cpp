@@ -93,6 +93,7 @@ kernels::WindowSettings settings_for(const WindowProblem& problem, const Encodin
 
 WindowKernels::Function function_for(const WindowProblem& problem, const TileShape& shape,
                                      Isa isa) {
+  if (problem.kernel != nullptr) return problem.kernel;
   const auto& functions = targets::kernels_for<WindowKernels>(isa);
   if (problem.reduction == Reduction::average) return functions.average;
   if (shape.by_planes) return functions.bilinear_planes;

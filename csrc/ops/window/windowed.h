@@ -24,6 +24,7 @@ struct WindowProblem {
   std::array<AxisMap, 3> axes;  // Depth, height and width. With two axes, depth keeps its defaults.
   int64_t divisor = 0;          // Of every average, or 0 for each window's own.
   std::optional<Tensor> indices;
+  kernels::WindowKernels::Function kernel = nullptr;  // If given, it replaces the reduction's own.
 
   // The map of one of the caller's spatial axes.
   AxisMap& axis(int64_t index) { return axes[3 - spatial_axes + index]; }
