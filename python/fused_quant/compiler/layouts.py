@@ -44,9 +44,8 @@ def reshape_target(source: Value, sizes: Sequence[int]) -> Value:
 def shuffled(kind: object, tensor: torch.Tensor, factor: int) -> torch.Tensor:
     """A view with more axes, whose elements are in the order that a shuffle gives them."""
     if kind is aten.channel_shuffle:
-        return tensor.unflatten(1, (factor, tensor.shape[1] // factor)).transpose(1, 2)
+        return torch.unflatten(tensor, 1, (factor, tensor.shape[1] // factor)).transpose(1, 2)
     *batch, channels, height, width = tensor.shape
-    split: torch.Tensor
     if kind is aten.pixel_shuffle:
         split = tensor.view(*batch, channels // factor**2, factor, factor, height, width)
         return split.movedim((-4, -3), (-3, -1))
