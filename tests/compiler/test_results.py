@@ -7,7 +7,6 @@ from torch.nn import functional
 
 import fused_quant
 from fused_quant.compiler import batches
-from fused_quant.quantizer import quantize
 from tests.compiler.graphs import (
     UNIT,
     RandomNet,
@@ -54,7 +53,7 @@ def test_stock_programs(net, quantizer, stage):
 @pytest.mark.parametrize("net", [nets.Residual, nets.Mobile, nets.UNet])
 def test_changing_shapes_and_layouts(net):
     model, inputs = nets.build(net)
-    program = quantize(model, [inputs])
+    program = fused_quant.quantize(model, [inputs])
     reference, module = fused_quant.fuse(program).module(), fused_quant.compile(program)
     wide = torch.randn(3, 6, 20, 48)
     odd_layouts = [
