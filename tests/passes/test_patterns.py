@@ -122,6 +122,17 @@ def test_a_table_equals_its_nodes_at_every_value(dtype, real):
     assert fused_calls(fuse_checked(graph, x, steps=0)) == {"lookup_table": 1}
 
 
+@pytest.mark.parametrize(("step", "pools"), [(0.004, 2), (0.0001, 1)])
+def test_an_average_of_an_activation_uses_bytes_where_they_are_precise_enough(step, pools):
+    def graph(x):
+        real = f.silu(dq(x, 0.02))
+        return q(real.mean((2, 3), True), step, -9000, torch.int16), q(real, 0.011, -103)
+
+    fused = fuse_checked(graph, random_int8(4, 16, 3, 3))
+    assert fused_calls(fused)["adaptive_avg_pool2d"] == pools
+    assert float_work(fused) == set()
+
+
 def test_integers_are_carried_as_far_as_they_can_go():
     fused = fuse_checked(
         lambda x: f.pad(f.max_pool2d(dq(x, 0.1, 9), 2), (1, 1)).flatten(1).softmax(1),

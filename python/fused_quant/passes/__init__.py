@@ -8,6 +8,7 @@ from torch.fx import GraphModule
 
 from . import elementwise, products, spatial
 from .affine import fuse_affine
+from .averages import split_averages
 from .cleanup import drop_identities, read_shapes_upstream, unify_spellings, unwrap_subclasses
 from .editor import Editor
 from .lowering import apply_match, lower_markers, lower_volatile_markers
@@ -76,6 +77,7 @@ _PASSES = (
     read_shapes_upstream,
     # Replace float nodes, and then the conversions that remain.
     fuse_affine,
+    split_averages,
     fuse_tables,
     _fuse_operators,
     lower_markers,

@@ -22,6 +22,7 @@ from .nodes import (
     makes_new_sizes,
     note,
     notes,
+    origins,
     retarget,
 )
 
@@ -71,6 +72,13 @@ class Editor:
         self._infer(node)
         self._classify(node)
         return node
+
+    def repeat(self, node: Node, tensor: Node) -> Node:
+        """Add the same call as `node` on another tensor."""
+        assert callable(node.target)
+        repeated = self.call(node, node.target, tensor, *node.args[1:], **node.kwargs)
+        note(repeated, replaces=origins(node))
+        return repeated
 
     def replace(self, old: Node, new: Node) -> list[Node]:
         """Give `old`'s users to `new`. Erase `old` and what only it needed, and return those."""

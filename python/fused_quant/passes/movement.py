@@ -51,7 +51,7 @@ def hoist_quantize(editor: Editor) -> None:
             _fold_clamp(editor, node, reader)
         elif family(node) in kinds.REARRANGES:
             rounded = _quantized(editor, node, source(node), qparams(reader), reader)
-            _take_over(editor, node, reader, _repeat_on(editor, node, rounded))
+            _take_over(editor, node, reader, editor.repeat(node, rounded))
         else:
             _round_inputs(editor, node, qparams(reader), on_grid)
     for node in editor.graph.find_nodes(op="placeholder"):
@@ -137,14 +137,6 @@ def _dequantized(
     return node
 
 
-def _repeat_on(editor: Editor, node: Node, tensor: Node) -> Node:
-    """Make the same call as `node` on another tensor."""
-    assert callable(node.target)
-    repeated = editor.call(node, node.target, tensor, *node.args[1:], **node.kwargs)
-    note(repeated, replaces=origins(node))
-    return repeated
-
-
 def _take_over(editor: Editor, node: Node, reader: Node, rounded: Node) -> None:
     """Put `rounded` in place of a node and the quantize that reads it."""
     for user in [user for user in node.users if user is not reader]:
@@ -210,9 +202,9 @@ def _sink_through(editor: Editor, node: Node) -> None:
         return
     # A dequantize makes a new tensor anyway.
     is_plain_copy = family(node) is aten.clone and arguments(node)["memory_format"] in _ANY_LAYOUT
-    moved = source(real) if is_plain_copy else _repeat_on(editor, node, source(real))
+    moved = source(real) if is_plain_copy else editor.repeat(node, source(real))
     for result in [node] if is_tensor(node) else list(node.users):
-        stored = moved if result is node else _repeat_on(editor, result, moved)
+        stored = moved if result is node else editor.repeat(result, moved)
         editor.replace(result, _dequantized(editor, result, stored, q, example(real).dtype, real))
 
 

@@ -29,7 +29,7 @@ class _Function(NamedTuple):
     values: torch.Tensor
 
 
-def fuse_tables(editor: Editor) -> None:
+def find_functions(editor: Editor) -> dict[Node, _Function]:
     """Run the graph's own nodes on every stored value, the q/dq pairs among them included."""
     functions: dict[Node, _Function] = {}
     for node in editor.calls():
@@ -37,6 +37,11 @@ def fuse_tables(editor: Editor) -> None:
             function = _tabulate(editor, node, functions)
             if function is not None:
                 functions[node] = function
+    return functions
+
+
+def fuse_tables(editor: Editor) -> None:
+    functions = find_functions(editor)
     # Going backward, a node is still there only if something outside the tables reads it.
     for node in editor.calls_backward():
         if node in functions and _deserves_table(node, functions[node]):
