@@ -45,7 +45,7 @@ lint: $(VENV)/.group-base $(VENV)/.group-test $(VENV)/.group-lint
 	$(BIN)/mypy
 	$(BIN)/cmake -S . -B build/lint -G Ninja -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
 	  -DFUSED_QUANT_PYTHON=ON -DFUSED_QUANT_EXECUTORCH=ON -DPython_EXECUTABLE=$(BIN)/python \
-	  -Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
+	  -DFUSED_QUANT_TESTS=ON -Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
 	$(BIN)/run-clang-tidy.py -quiet -p build/lint -j $(JOBS) \
 	  -extra-arg=-Wno-unknown-warning-option '$(CURDIR)/csrc/'
 
