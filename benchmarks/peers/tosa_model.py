@@ -27,6 +27,7 @@ class Node:
     operator: str
     arguments: Mapping[str, Any]
     like: np.ndarray
+    int4: tuple[str, ...] = ()  # The int8 operands that stand for int4.
 
 
 def runner(*nodes: Node) -> Callable[[], np.ndarray]:
@@ -109,8 +110,10 @@ def _module(nodes: tuple[Node, ...]) -> tuple[str, list[np.ndarray]]:
                 constant(name, "tosa.const_shape", list(value), stored, kind)
             elif not isinstance(value, np.ndarray):
                 attributes.append(f"{role} = {_attribute(role, value)}")
-            elif value.itemsize == 8:  # The model's Python interface takes no int48 inputs.
-                constant(name, "tosa.const", value.tolist(), tensor_type(value), tensor_type(value))
+            elif value.itemsize == 8 or role in node.int4:
+                # The model's Python interface takes neither type as an input.
+                kind = tensor_type(value).replace("i8", "i4")
+                constant(name, "tosa.const", value.tolist(), kind, kind)
             else:
                 inputs[name] = np.ascontiguousarray(value).view(f"i{value.itemsize}")
                 operands[name] = tensor_type(value)

@@ -1,5 +1,5 @@
 // TOSA's operators and the Ascend quantizer through the C++ API, against guard pages. Every
-// instruction set must give the bytes of the portable kernels, which tests/npu checks against the
+// instruction set must give the bytes of the plainest one, which tests/npu checks against the
 // reference model.
 #include <algorithm>
 #include <deque>
@@ -44,7 +44,7 @@ Bytes run(const Planner& planner, const PlanOptions& options, bool guard_after) 
 
 void check(Tally& tally, const std::string& label, const Planner& planner,
            const Planner& same = {}) {
-  const Bytes expected = run(same ? same : planner, {1, Isa::portable}, true);
+  const Bytes expected = run(same ? same : planner, {1, available_isas().front()}, true);
   for (const Isa isa : available_isas()) {
     for (const bool guard_after : {false, true}) {
       const bool right = !expected.empty() && run(planner, {3, isa}, guard_after) == expected;

@@ -138,6 +138,17 @@ def test_ties_on_every_kernel(operator, largest):
     assert np.mean(results[0] != results[1]) > 0.03
 
 
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_int4_weights(operator):
+    rng = np.random.default_rng(0)
+    arguments = random_convolution(rng, operator, np.int8, 1000)
+    arguments["weight"] = rng.integers(-7, 8, arguments["weight"].shape, np.int8)
+    arguments["weight_zp"] = np.int8([0])
+    function = getattr(tosa, operator)
+    node = Node(operator, arguments, function(**arguments), int4=("weight", "weight_zp"))
+    assert_everywhere(lambda: function(**arguments), runner(node)())
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.int16])
 @pytest.mark.parametrize("sizes", [(1, 1, 1, 1), (2, 7, 19, 5), (1, 30, 700, 67)])
 def test_matmul(dtype, sizes):

@@ -59,6 +59,7 @@ struct NpuKernels {
   Map scale_to_bytes_uniformly;  // It reads only their first elements.
   void (*finish_sums)(const SumSettings&, const FinishJob&);
   // The source is int8 if WindowSettings says that it is bytes, and otherwise int16.
+  WindowKernels::Function maximum;
   WindowKernels::Function average;
   WindowKernels::Function bilinear;  // Span::weight is in units of 1 / Span::divisor.
 };

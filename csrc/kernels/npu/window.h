@@ -1,12 +1,19 @@
-// TOSA's average pooling and bilinear resizing, on the tiles of the other window operators.
+// TOSA's pooling and resizing, on the tiles of the other window operators.
 #pragma once
 
 #include <cstdint>
 
 #include "kernels/npu/wide.h"
+#include "kernels/window/maximum.h"
 #include "kernels/window/traversal.h"
 
 namespace fused_quant::kernels {
+
+template <class S>
+void integer_maximum(const WindowSettings& settings, const WindowTile& tile) {
+  settings.byte_source ? maximum_of<S, uint8_t>(settings, tile)
+                       : maximum_of<S, int16_t>(settings, tile);
+}
 
 // TOSA divides by a count through a rescale with this multiplier and shift.
 struct Reciprocal {

@@ -16,6 +16,7 @@ FQ_INLINE auto beats(V value, V best) {
   return (value > best) | (value != value);
 }
 
+// T is uint8_t, int16_t or float.
 template <class S, class T>
 void maximum_of(const WindowSettings settings, const WindowTile tile) {
   using V = Vector<T, S::kBytes / sizeof(T)>;
@@ -24,11 +25,11 @@ void maximum_of(const WindowSettings settings, const WindowTile tile) {
   for_each_window(tile, [&](const Window& window) FQ_INLINE_LAMBDA {
     for_each_channel_group<S::kBytes>(
         tile.channels * int64_t{sizeof(T)}, [&](int64_t offset, int64_t bytes) FQ_INLINE_LAMBDA {
-          V best{};
-          if constexpr (sizeof(T) > 1) best -= __builtin_inff();
+          V best = splat<V>(sizeof(T) == 2 ? INT16_MIN : 0);
+          if constexpr (sizeof(T) == 4) best -= __builtin_inff();
           taps.for_each(window, offset, [&](const std::byte* pixel) FQ_INLINE_LAMBDA {
             const V value = as<V>(load_channels<S>(tile, pixel, bytes) ^ flip);
-            if constexpr (sizeof(T) == 1) {
+            if constexpr (sizeof(T) < 4) {
               best = max(best, value);
             } else {
               best = beats(value, best) ? value : best;

@@ -6,7 +6,7 @@
 #include "kernels/npu/family.h"
 #include "ops/npu/checks.h"
 #include "ops/sequence.h"
-#include "ops/window/planning.h"
+#include "ops/window/windowed.h"
 #include "targets/dispatch.h"
 
 namespace fused_quant::tosa {
@@ -67,7 +67,7 @@ Result<AxisMap> resized_axis(int64_t size, const Resize& resize, int64_t axis) {
                  .unit = numerator};
 }
 
-// With no kernel of its own, the problem is a maximum, which the core finds exactly.
+// The window operator takes its tensors channels first.
 Result<Plan> plan_image(WindowProblem problem,
                         kernels::WindowKernels::Function NpuKernels::* kernel, CheckedOperand input,
                         DType dtype, int64_t output_zp, const PlanOptions& options) {
@@ -82,12 +82,10 @@ Result<Plan> plan_image(WindowProblem problem,
   const Dims channels_first = {0, 3, 1, 2};
   input.tensor = permuted(input.tensor, channels_first);
   const CheckedOperand output = unscaled(permuted(result, channels_first), output_zp);
-  if (kernel != nullptr) problem.kernel = targets::kernels_for<NpuKernels>(isa).*kernel;
-  FQ_ASSIGN(const Plan plan, kernel != nullptr ? make_plan(make_windowed(problem, input, output,
-                                                                         isa, options.threads))
-                                               : plan_windowed(problem, input, output, options));
-  sequence->add_step(plan.operation(), {Place::input()}, {Place::output()});
-  sequence->kernel = plan.kernel();
+  problem.kernel = targets::kernels_for<NpuKernels>(isa).*kernel;
+  auto windowed = make_windowed(problem, input, output, isa, options.threads);
+  sequence->kernel = windowed->kernel;
+  sequence->add_step(std::move(windowed), {Place::input()}, {Place::output()});
   return make_plan(std::move(sequence));
 }
 
@@ -110,7 +108,7 @@ Result<Plan> plan_avg_pool2d(const Tensor& input, int64_t input_zp, int64_t outp
 Result<Plan> plan_max_pool2d(const Tensor& input, const Pool& pool, const PlanOptions& options) {
   WindowProblem problem{"max_pool2d", Reduction::maximum, 2};
   FQ_TRY(add_pool_axes(input, pool, problem));
-  return plan_image(problem, nullptr, unscaled(input), input.dtype, 0, options);
+  return plan_image(problem, &NpuKernels::maximum, unscaled(input), input.dtype, 0, options);
 }
 
 Result<Plan> plan_resize(const Tensor& input, const Resize& resize, const PlanOptions& options) {
@@ -125,8 +123,8 @@ Result<Plan> plan_resize(const Tensor& input, const Resize& resize, const PlanOp
   for (const int64_t axis : {0, 1}) {
     FQ_ASSIGN(problem.axis(axis), resized_axis(input.sizes[1 + axis], resize, axis));
   }
-  return plan_image(problem, nearest ? nullptr : &NpuKernels::bilinear, unscaled(input),
-                    nearest ? input.dtype : sum_type(input.dtype), 0, options);
+  return plan_image(problem, nearest ? &NpuKernels::maximum : &NpuKernels::bilinear,
+                    unscaled(input), nearest ? input.dtype : sum_type(input.dtype), 0, options);
 }
 
 }  // namespace fused_quant::tosa

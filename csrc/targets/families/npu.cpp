@@ -23,6 +23,7 @@ const NpuKernels& compiled<NpuKernels, Target::kIsa>() {
                                        .scale_to_bytes = scale_to_bytes<S, false>,
                                        .scale_to_bytes_uniformly = scale_to_bytes<S, true>,
                                        .finish_sums = finish_sums<S>,
+                                       .maximum = integer_maximum<S>,
                                        .average = rescaled_average<S>,
                                        .bilinear = integer_bilinear<S>};
   return kKernels;
