@@ -40,7 +40,7 @@ std::string compare(const Convolution& convolution, const std::vector<Value>& ex
     const double got = reference::stored_value(out, index);
     if (got != want && !(std::abs(got - want) <= tolerance(convolution.out, *value, exact)) &&
         fault.empty()) {
-      fault = join("got ", got, " for ", want, " at ", index);
+      fault = join("got ", got, " for ", want, ", off by ", got - want, ", at ", index);
     }
     const int64_t element = element_size(out.dtype);
     const int64_t offset =
