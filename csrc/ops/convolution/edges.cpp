@@ -1,6 +1,7 @@
 #include "ops/convolution/edges.h"
 
 #include "ops/conversion.h"
+#include "ops/copy.h"
 
 namespace fused_quant::convolution {
 
@@ -22,9 +23,15 @@ Edges::Edges(std::vector<CheckedOperand> inputs, CheckedOperand out, Isa isa, in
   sequence_->outputs = {output_.tensor};
 }
 
+Result<std::shared_ptr<const Operation>> Edges::convert(const CheckedOperand& from, const CheckedOperand& to) const {
+  // A change of layout alone must neither clamp nor round.
+  if (Encoding::of(from) == Encoding::of(to)) return {make_copy(from.tensor, to.tensor, isa_, threads_)};
+  return make_conversion(from, to, isa_, threads_);
+}
+
 Status Edges::replace_input(size_t index, CheckedOperand temporary) {
   FQ_TRY(check_tensor("a converted input", temporary.tensor));
-  FQ_ASSIGN(auto conversion, make_conversion(inputs_[index], temporary, isa_, threads_));
+  FQ_ASSIGN(auto conversion, convert(inputs_[index], temporary));
   const Place place = sequence_->add_temporary(temporary.tensor);
   sequence_->add_step(std::move(conversion), {std::exchange(input_places_[index], place)}, {place});
   inputs_[index] = std::move(temporary);
@@ -33,7 +40,7 @@ Status Edges::replace_input(size_t index, CheckedOperand temporary) {
 
 Status Edges::replace_output(CheckedOperand temporary) {
   FQ_TRY(check_tensor("the unconverted result", temporary.tensor));
-  FQ_ASSIGN(last_conversion_, make_conversion(temporary, output_, isa_, threads_));
+  FQ_ASSIGN(last_conversion_, convert(temporary, output_));
   output_place_ = sequence_->add_temporary(temporary.tensor);
   output_ = std::move(temporary);
   return {};
