@@ -15,7 +15,19 @@ namespace fused_quant {
 // No tensor, buffer or workspace is larger than this. It leaves 15 bits of room in offsets.
 constexpr int64_t kMaxBytes = int64_t{1} << 48;
 
-// A zeroed, cache-aligned array.
+struct FreeBlock {
+  void operator()(void* block) const { std::free(block); }
+};
+
+struct AlignedBlock {
+  std::unique_ptr<void, FreeBlock> owner;
+  void* start = nullptr;
+};
+
+// Zeroed and cache-aligned, in huge pages if it is large and the system has them.
+Result<AlignedBlock> allocate_block(int64_t bytes);
+
+// Such a block as an array.
 template <class T>
 class Buffer {
   static_assert(std::is_trivially_copyable_v<T>);
@@ -24,28 +36,18 @@ class Buffer {
   Buffer() = default;
 
   static Result<Buffer> allocate(int64_t count) {
-    const int64_t bytes = saturating_mul(count, sizeof(T));
     Buffer buffer;
-    // calloc gets large blocks from the system already zeroed, and refuses huge ones at once.
-    if (bytes <= kMaxBytes) buffer.block_.reset(std::calloc(bytes + kCacheLine, 1));
-    FQ_REQUIRE_AS(out_of_memory, buffer.block_, "cannot allocate ", bytes, " bytes");
+    FQ_ASSIGN(buffer.block_, allocate_block(saturating_mul(count, sizeof(T))));
     buffer.size_ = count;
     return buffer;
   }
 
-  T* data() const {
-    auto* start = static_cast<char*>(block_.get());
-    return reinterpret_cast<T*>(start + (-reinterpret_cast<uintptr_t>(start) % kCacheLine));
-  }
+  T* data() const { return static_cast<T*>(block_.start); }
   int64_t size() const { return size_; }
   T& operator[](int64_t index) const { return data()[index]; }
 
  private:
-  struct Free {
-    void operator()(void* block) const { std::free(block); }
-  };
-
-  std::unique_ptr<void, Free> block_;
+  AlignedBlock block_;
   int64_t size_ = 0;
 };
 

@@ -98,13 +98,13 @@ FQ_INLINE V in_register(V value) {
 }
 
 template <class Body, int... Indices>
-FQ_INLINE void unroll(Body&& body, std::integer_sequence<int, Indices...> /*indices*/) {
+FQ_INLINE constexpr void unroll(Body&& body, std::integer_sequence<int, Indices...> /*indices*/) {
   (body(std::integral_constant<int, Indices>{}), ...);
 }
 
 // Calls body(i) for each compile-time i in [0, Count), so that arrays stay in registers.
 template <int Count, class Body>
-FQ_INLINE void unroll(Body&& body) {
+FQ_INLINE constexpr void unroll(Body&& body) {
   unroll(body, std::make_integer_sequence<int, Count>{});
 }
 

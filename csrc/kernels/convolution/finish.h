@@ -13,9 +13,23 @@
 namespace fused_quant::kernels {
 
 template <class F32>
-FQ_INLINE F32 apply_scale(F32 sum, const float* multiplier, const float* addend) {
+FQ_INLINE F32 apply_scale(F32 sum, const void* multiplier, const void* addend) {
   return sum * load<F32>(multiplier) + load<F32>(addend);
 }
+
+// A panel's multipliers and addends, for a loop that has registers to spare for them.
+template <class S, int Vectors>
+struct Scales {
+  FQ_INLINE explicit Scales(const ByteEpilogue& epilogue) {
+    unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
+      multiplier[v] = load<typename S::F32>(epilogue.multiplier + v * S::kLanes);
+      addend[v] = load<typename S::F32>(epilogue.addend + v * S::kLanes);
+    });
+  }
+
+  typename S::F32 multiplier[Vectors];
+  typename S::F32 addend[Vectors];
+};
 
 template <int First, class V, int... Lanes>
 FQ_INLINE V rotate_down(V value, std::integer_sequence<int, Lanes...> /*lanes*/) {
@@ -23,19 +37,21 @@ FQ_INLINE V rotate_down(V value, std::integer_sequence<int, Lanes...> /*lanes*/)
 }
 
 // Requantizes a tile in registers. Four vectors narrow into one, so narrow tiles share it among
-// several pixels.
-template <class S, int Rows, int Vectors>
-FQ_INLINE void store_bytes(typename S::I32 (&sums)[Rows][Vectors], const ByteEpilogue& epilogue,
-                           std::byte* out, const int64_t* offsets, int64_t channels) {
+// several pixels. `scales` is a Scales, or else the epilogue again.
+template <class S, int Rows, int Vectors, class AnyScales>
+FQ_INLINE void store_bytes(typename S::I32 (&sums)[Rows][Vectors], const AnyScales& scales,
+                           const ByteEpilogue& epilogue, const Destination& out,
+                           int64_t first_pixel) {
   using U8 = typename S::U8;
+  constexpr int64_t kStride = S::kBytes / sizeof(scales.addend[0]);
   if (epilogue.fixed_point != nullptr) [[unlikely]] {
     rescale_tile<S>(sums, *epilogue.fixed_point, epilogue.first_channel);
   } else {
     unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
       unroll<Rows>([&](int r) FQ_INLINE_LAMBDA {
-        sums[r][v] = S::round(apply_scale(convert<typename S::F32>(sums[r][v]),
-                                          epilogue.multiplier + v * S::kLanes,
-                                          epilogue.addend + v * S::kLanes));
+        sums[r][v] =
+            S::round(apply_scale(convert<typename S::F32>(sums[r][v]),
+                                 &scales.multiplier[v * kStride], &scales.addend[v * kStride]));
       });
     });
   }
@@ -55,10 +71,11 @@ FQ_INLINE void store_bytes(typename S::I32 (&sums)[Rows][Vectors], const ByteEpi
     unroll<min(kShared, Rows - kFirst)>([&](auto r) FQ_INLINE_LAMBDA {
       const auto pixel = rotate_down<r * kWidth / 4>(as<typename S::I32>(bytes),
                                                      std::make_integer_sequence<int, S::kLanes>{});
-      if (Vectors != 3 && channels == kWidth) {
-        std::memcpy(out + offsets[kFirst + r], &pixel, kWidth);
+      std::byte* destination = out.data + out.offsets[first_pixel + kFirst + r];
+      if (Vectors != 3 && out.channels == kWidth) {
+        std::memcpy(destination, &pixel, kWidth);
       } else {
-        S::store_partial(out + offsets[kFirst + r], as<U8>(pixel), channels);
+        S::store_partial(destination, as<U8>(pixel), out.channels);
       }
     });
   });
@@ -71,21 +88,25 @@ void finish_bytes(const FinishJob& shared_job) {
   // Local copies, which no store to the output can change.
   const FinishJob job = shared_job;
   const ByteEpilogue epilogue = *job.epilogue;
+  const Scales<S, Vectors> scales(epilogue);
+  I32 offset[Vectors];
+  unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
+    offset[v] = load<I32>(static_cast<const int32_t*>(job.offset) + v * S::kLanes);
+  });
   int64_t pixel = 0;
   const auto finish_rows = [&]<int Rows>() FQ_INLINE_LAMBDA {
     for (; pixel + Rows <= job.out.pixels; pixel += Rows) {
       I32 sums[Rows][Vectors];
       unroll<Rows * Vectors>([&](int i) FQ_INLINE_LAMBDA {
-        const int64_t column = i % Vectors * S::kBytes;
-        const int64_t row = (pixel + i / Vectors) * job.sum_stride;
+        const auto* row =
+            static_cast<const std::byte*>(job.sums) + (pixel + i / Vectors) * job.sum_stride;
         sums[i / Vectors][i % Vectors] =
-            load<I32>(static_cast<const std::byte*>(job.sums) + row + column) +
-            load<I32>(static_cast<const std::byte*>(job.offset) + column);
+            load<I32>(row + i % Vectors * S::kBytes) + offset[i % Vectors];
       });
-      store_bytes<S>(sums, epilogue, job.out.data, job.out.offsets + pixel, job.out.channels);
+      store_bytes<S>(sums, scales, epilogue, job.out, pixel);
     }
   };
-  finish_rows.template operator()<Vectors == 1 ? 4 : 2>();
+  if constexpr (Vectors < 3) finish_rows.template operator()<4 / Vectors>();
   finish_rows.template operator()<1>();
 }
 

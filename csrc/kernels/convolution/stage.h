@@ -2,31 +2,40 @@
 #pragma once
 
 #include <cstdint>
-#include <type_traits>
 
 #include "kernels/convert.h"
 #include "kernels/convolution/table.h"
 
 namespace fused_quant::kernels {
 
-// Converts `bytes` of the source, of which `readable` may be read, and writes whole vectors.
+// One vector of recoded values.
+template <class S, bool Widen>
+FQ_INLINE auto recode(const Recoding& recoding, const void* source) {
+  if constexpr (Widen) {
+    const auto words = S::widen_to_words(static_cast<const uint8_t*>(source));
+    return (words ^ static_cast<int16_t>(recoding.flip & 0xFFU)) - recoding.centre;
+  } else {
+    return load<typename S::U32>(source) ^ recoding.flip;
+  }
+}
+
+// How many of a row's first pixels have at least `bytes` that may be read.
+FQ_INLINE int64_t roomy_pixels(int64_t pixels, int64_t stride, int64_t readable, int64_t bytes) {
+  while (pixels > 0 && readable > 0 && (pixels - 1) * stride + bytes > readable) --pixels;
+  return readable > 0 ? pixels : 0;
+}
+
+// Recodes `bytes` of the source, and writes whole vectors.
 template <class S, bool Widen>
 FQ_INLINE void stage_run(const StageJob& job, const std::byte* source, int64_t bytes,
-                         int64_t readable, std::byte* destination) {
-  using U32 = typename S::U32;
+                         std::byte* destination) {
   constexpr int64_t kGrowth = Widen ? 2 : 1;
   constexpr int64_t kPiece = S::kBytes / kGrowth;
   const auto move = [&](const void* from, int64_t at) FQ_INLINE_LAMBDA {
-    if constexpr (Widen) {
-      const auto words = S::widen_to_words(static_cast<const uint8_t*>(from));
-      store(destination + kGrowth * at,
-            (words ^ static_cast<int16_t>(job.flip & 0xFFU)) - job.centre);
-    } else {
-      store(destination + at, load<U32>(from) ^ job.flip);
-    }
+    store(destination + kGrowth * at, recode<S, Widen>(job.recoding, from));
   };
   int64_t at = 0;
-  for (; at < bytes && at + kPiece <= readable; at += kPiece) move(source + at, at);
+  for (; at + kPiece <= bytes; at += kPiece) move(source + at, at);
   if (at >= bytes) return;
   if (bytes >= kPiece) return move(source + bytes - kPiece, bytes - kPiece);
   const auto tail = S::load_partial(source, bytes);
@@ -36,7 +45,7 @@ FQ_INLINE void stage_run(const StageJob& job, const std::byte* source, int64_t b
 template <class S, bool Widen>
 void stage(const StageJob& shared_job) {
   const StageJob job = shared_job;
-  const auto padding = splat<typename S::U32>(job.padding);
+  const auto padding = splat<typename S::U32>(job.recoding.padding);
   const auto pad = [&](std::byte* start, int64_t pixels) FQ_INLINE_LAMBDA {
     for (int64_t at = 0; at < pixels * job.pixel_stride; at += S::kBytes)
       store(start + at, padding);
@@ -47,9 +56,8 @@ void stage(const StageJob& shared_job) {
   constexpr int64_t kPiece = S::kBytes / (Widen ? 2 : 1);
   // The first pixels of a row, from which a single whole vector can be read.
   const int64_t roomy =
-      job.source_bytes <= kPiece && job.readable >= kPiece && !dense
-          ? min(job.pixels.inside,
-                (job.readable - kPiece) / max<int64_t>(job.source_pixel_stride, 1) + 1)
+      job.source_bytes <= kPiece && !dense
+          ? roomy_pixels(job.pixels.inside, job.source_pixel_stride, job.readable, kPiece)
           : 0;
   std::byte* row = job.destination;
   for (int64_t y = 0; y < job.rows.before; ++y, row += job.row_stride) pad(row, width);
@@ -58,43 +66,21 @@ void stage(const StageJob& shared_job) {
     std::byte* inside = row + job.pixels.before * job.pixel_stride;
     pad(row, job.pixels.before);
     if (dense) {
-      const int64_t bytes = job.pixels.inside * job.source_bytes;
-      stage_run<S, Widen>(job, source, bytes, bytes, inside);
+      stage_run<S, Widen>(job, source, job.pixels.inside * job.source_bytes, inside);
     } else {
       int64_t x = 0;
       for (; x < roomy; ++x) {
-        stage_run<S, Widen>(job, source + x * job.source_pixel_stride, kPiece, kPiece,
+        stage_run<S, Widen>(job, source + x * job.source_pixel_stride, kPiece,
                             inside + x * job.pixel_stride);
       }
       for (; x < job.pixels.inside; ++x) {
         stage_run<S, Widen>(job, source + x * job.source_pixel_stride, job.source_bytes,
-                            job.source_bytes, inside + x * job.pixel_stride);
+                            inside + x * job.pixel_stride);
       }
     }
     pad(inside + job.pixels.inside * job.pixel_stride, job.pixels.after);
   }
   for (int64_t y = 0; y < job.rows.after; ++y, row += job.row_stride) pad(row, width);
-}
-
-template <class S, int Depth>
-void interleave(const InterleaveJob& shared_job) {
-  using Row = std::conditional_t<Depth == 4, typename S::U8, typename S::I16>;
-  const InterleaveJob job = shared_job;
-  for (int64_t repeat = 0; repeat < job.repeats; ++repeat) {
-    const std::byte* sources[Depth];
-    unroll<Depth>([&](int i) FQ_INLINE_LAMBDA {
-      sources[i] = job.source + repeat * job.source_stride + job.row_offsets[i];
-    });
-    std::byte* destination = job.destination + repeat * job.destination_stride;
-    for (int64_t at = 0; at < job.bytes; at += S::kBytes) {
-      Row rows[Depth];
-      unroll<Depth>([&](int i) FQ_INLINE_LAMBDA { rows[i] = load<Row>(sources[i] + at); });
-      S::interleave(rows);
-      unroll<Depth>([&](int i) FQ_INLINE_LAMBDA {
-        store(destination + at * Depth + i * S::kBytes, rows[i]);
-      });
-    }
-  }
 }
 
 template <class S>

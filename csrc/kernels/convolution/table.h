@@ -11,6 +11,8 @@ namespace fused_quant::kernels {
 
 constexpr int kMaxVectors = 4;  // In a panel: the output channels that one tile covers.
 constexpr int kMaxDots = 6;
+
+constexpr int kResidentSteps = 3;
 constexpr int64_t kMaxVectorBytes = 64;
 constexpr int64_t kMaxPanelChannels = kMaxVectors * kMaxVectorBytes / 4;
 
@@ -86,8 +88,15 @@ struct Clipped {
   int64_t after;
 };
 
-// Copies a rectangle of pixels to scratch memory, padded and in the form that a dot product takes.
-// It writes from left to right, and may write up to kMaxVectorBytes past the end of each row.
+// From stored values to those that a dot product takes.
+struct Recoding {
+  uint32_t flip;     // XORed with each 32 bits of the source.
+  int16_t centre;    // Subtracted from bytes that are widened to words.
+  uint32_t padding;  // 32 bits of the zero point, once recoded.
+};
+
+// Copies a rectangle of pixels to scratch memory, padded and recoded. It writes from left to
+// right, and may write up to kMaxVectorBytes past the end of each row.
 struct StageJob {
   const std::byte* source;  // The first pixel inside.
   int64_t source_row_stride;
@@ -99,20 +108,31 @@ struct StageJob {
   int64_t pixel_stride;
   Clipped rows;
   Clipped pixels;
-  uint32_t flip;     // XORed with each 32 bits of the source.
-  int16_t centre;    // Subtracted from bytes that are widened to words.
-  uint32_t padding;  // 32 bits of the staged zero point.
+  Recoding recoding;
 };
 
-// Mixes `depth` rows so that each 32 bits hold one element of each. Rounds `bytes` up to vectors.
+struct SourceLine {
+  const std::byte* plane;  // Its first pixel inside, in row 0. Null for padding.
+  int64_t row;             // Padding unless in [0, rows).
+};
+
+// Recodes and pads `depth` lines of up to a panel's channels, and mixes them so that each 32 bits
+// hold one element of each. It writes whole vectors, from left to right.
 struct InterleaveJob {
-  const std::byte* source;
-  const int64_t* row_offsets;  // `depth` of them.
-  int64_t source_stride;
+  SourceLine lines[4];
+  int64_t rows;
+  int64_t source_row_stride;
+  int64_t source_pixel_stride;
+  int64_t source_bytes;  // As in StageJob, and so is `readable`.
+  int64_t readable;
+  Clipped pixels;
+  Recoding recoding;
+  uint32_t stored_padding;
   std::byte* destination;
-  int64_t destination_stride;
-  int64_t repeats;  // With both pointers advanced by their strides.
-  int64_t bytes;    // Of one source row.
+  int64_t pixel_stride;
+  int64_t repeats;  // Each with later rows, and a later destination.
+  int64_t rows_per_repeat;
+  int64_t repeat_stride;
 };
 
 // For each pixel: destination[j][c] = source[index[c] + j], in units of 32 bits.
@@ -177,7 +197,7 @@ struct DotKernels {
   float cycles;  // For one step of one vector.
   TileKernels gemm;
   TileKernels lanewise;
-  Kernel<InterleaveJob> interleave;
+  Kernel<InterleaveJob> interleave[2][kMaxVectors];  // By whether it widens, then by width.
 };
 
 struct WinogradKernels {
@@ -188,6 +208,7 @@ struct WinogradKernels {
 struct ConvolutionKernels {
   int lanes;
   float cycles_per_op;  // For a simple vector instruction.
+  float cache_bytes;    // The second-level cache that such processors usually have.
   int dot_count;
   DotKernels dots[kMaxDots];
   Kernel<StageJob> stage;

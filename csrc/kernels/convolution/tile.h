@@ -43,7 +43,9 @@ struct Prefetcher {
 
   FQ_INLINE void advance() {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the end, which a prefetch ignores.
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+    const auto* line = reinterpret_cast<const char*>(address);
+    __builtin_prefetch(line, 0, 2);
+    __builtin_prefetch(line + kCacheLine, 0, 2);
     address += stride;
   }
 };
@@ -89,16 +91,17 @@ FQ_INLINE void accumulate(typename Dot::Lanes (&sums)[Rows][Vectors], const Tile
   }
 }
 
-// Runs as many whole tiles of Rows pixels as remain, and returns the first pixel left over.
+// Runs as many whole tiles of Rows pixels as fit before `end`, and returns the first pixel left.
 template <class Dot, bool Lanewise, int Rows, int Vectors, bool Requantize>
-[[gnu::noinline]] int64_t run_rows(const TileJob& shared_job, int64_t pixel,
-                                   Prefetcher prefetcher) {
+[[gnu::noinline]] int64_t run_rows(const TileJob& shared_job, int64_t pixel, int64_t end,
+                                   Prefetcher& shared_prefetcher) {
   using S = typename Dot::Simd;
   using Lanes = typename Dot::Lanes;
   // Local copies, which no store to the output can change.
   const TileJob job = shared_job;
+  Prefetcher prefetcher = shared_prefetcher;
   const ByteEpilogue epilogue = Requantize ? *job.epilogue : ByteEpilogue{};
-  for (; pixel + Rows <= job.out.pixels; pixel += Rows) {
+  for (; pixel + Rows <= end; pixel += Rows) {
     Lanes sums[Rows][Vectors];
     unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
       const Lanes initial = Requantize ? load<Lanes>(job.initial + v * S::kLanes) : Lanes{};
@@ -108,7 +111,7 @@ template <class Dot, bool Lanewise, int Rows, int Vectors, bool Requantize>
     accumulate<Dot, Lanewise>(sums, job, pixel, prefetcher);
     if constexpr (requires { Dot::reorder(sums); }) Dot::reorder(sums);
     if constexpr (Requantize) {
-      store_bytes<S>(sums, epilogue, job.out.data, job.out.offsets + pixel, job.out.channels);
+      store_bytes<S>(sums, epilogue, epilogue, job.out, pixel);
     } else {
       unroll<Rows * Vectors>([&](int i) FQ_INLINE_LAMBDA {
         store(job.out.data + (pixel + i / Vectors) * job.sum_stride + i % Vectors * S::kBytes,
@@ -116,24 +119,68 @@ template <class Dot, bool Lanewise, int Rows, int Vectors, bool Requantize>
       });
     }
   }
+  shared_prefetcher = prefetcher;
   return pixel;
 }
 
-// Whole tiles, then two or three shorter kinds for the pixels that remain.
+// A 3x3 depthwise filter takes three steps. Its weights and constants then fit in registers, and
+// the loop is short enough for one pixel's products to overlap the last one's requantization.
+template <class Dot, int Vectors>
+[[gnu::noinline]] int64_t run_resident(const TileJob& shared_job) {
+  using S = typename Dot::Simd;
+  using Lanes = typename Dot::Lanes;
+  constexpr int kRows = 4 / Vectors;
+  const TileJob job = shared_job;
+  const ByteEpilogue epilogue = *job.epilogue;
+  const Scales<S, Vectors> scales(epilogue);
+  Lanes initial[Vectors];
+  Lanes weights[kResidentSteps * Vectors];
+  const std::byte* inputs[kResidentSteps];
+  unroll<Vectors>([&](int v)
+                      FQ_INLINE_LAMBDA { initial[v] = load<Lanes>(job.initial + v * S::kLanes); });
+  unroll<kResidentSteps * Vectors>(
+      [&](int i) FQ_INLINE_LAMBDA { weights[i] = load<Lanes>(job.weights + i * S::kBytes); });
+  unroll<kResidentSteps>([&](int s)
+                             FQ_INLINE_LAMBDA { inputs[s] = opaque(job.input + job.steps[s]); });
+  int64_t pixel = 0;
+  for (; pixel + kRows <= job.out.pixels; pixel += kRows) {
+    Lanes sums[kRows][Vectors];
+    unroll<kRows * Vectors>([&](int i) FQ_INLINE_LAMBDA {
+      const int64_t offset = job.input_offsets[pixel + i / Vectors];
+      const int v = i % Vectors;
+      Lanes sum = initial[v];
+      unroll<kResidentSteps>([&](int s) FQ_INLINE_LAMBDA {
+        sum = Dot::add(sum, load<Lanes>(inputs[s] + offset + v * S::kBytes),
+                       weights[s * Vectors + v]);
+      });
+      sums[i / Vectors][v] = sum;
+    });
+    store_bytes<S>(sums, scales, epilogue, job.out, pixel);
+  }
+  return pixel;
+}
+
+// Whole tiles, then shorter ones for the pixels that remain.
 template <class Dot, bool Lanewise, int Rows, int Vectors, bool Requantize>
 FQ_INLINE void run_all_rows(const TileJob& job) {
   constexpr int64_t kStepBytes = Vectors * kVectorStepBytes<Dot>;
-  const auto tiles = static_cast<uint32_t>(job.out.pixels / Rows);
-  const Prefetcher next_panel{
-      reinterpret_cast<uintptr_t>(job.weights) + job.step_count * kStepBytes,
-      min<int64_t>(kCacheLine, uint32_t{kStepBytes} / max(tiles, 1U) + 1)};
+  const auto tiles = static_cast<uint32_t>(ceil_div(job.out.pixels, Rows));
+  Prefetcher next_panel{reinterpret_cast<uintptr_t>(job.weights) + job.step_count * kStepBytes,
+                        min<int64_t>(2 * kCacheLine, uint32_t{kStepBytes} / max(tiles, 1U) + 1)};
   int64_t pixel = 0;
   const auto run = [&]<int Count>() FQ_INLINE_LAMBDA {
-    if (pixel + Count > job.out.pixels) return;
-    pixel = run_rows<Dot, Lanewise, Count, Vectors, Requantize>(job, pixel, next_panel);
+    // A lone pixel would wait on each product in turn, so shorter tiles share the last few.
+    const int64_t end =
+        job.out.pixels - (Count > 3 && (job.out.pixels - pixel) % Count == 1 ? 2 : 0);
+    if (pixel + Count > end) return;
+    pixel = run_rows<Dot, Lanewise, Count, Vectors, Requantize>(job, pixel, end, next_panel);
   };
+  if constexpr (Lanewise && Requantize && Dot::kDepth == 4) {
+    if (job.step_count == kResidentSteps) pixel = run_resident<Dot, Vectors>(job);
+  }
   run.template operator()<Rows>();
   if constexpr (Rows > 4) run.template operator()<4>();
+  if constexpr (Rows > 3) run.template operator()<3>();
   if constexpr (Rows > 2) run.template operator()<2>();
   run.template operator()<1>();
 }

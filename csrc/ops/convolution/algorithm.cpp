@@ -19,7 +19,7 @@ Algorithm::Algorithm(std::string algorithm_name, const Problem& problem, Isa isa
       output_bytes_(element_size(problem.output.dtype)) {}
 
 double Algorithm::tile_cycles(const kernels::TileKernels& tiles, int64_t pixels,
-                              int64_t steps) const {
+                              double steps) const {
   // A step takes at least the latency of one addition, and the time to load its operands.
   constexpr double kLatency = 4;
   constexpr double kLoadCycles = 0.55;
@@ -28,13 +28,14 @@ double Algorithm::tile_cycles(const kernels::TileKernels& tiles, int64_t pixels,
   const double vectors = panels_.mean_vectors();
   const bool lanewise = &tiles == &dot_.lanewise;
   double cycles = kCallOverhead;
-  for (const int64_t rows : {tiles.rows[panels_.vectors() - 1], 4, 2, 1}) {
+  for (const int64_t rows : {tiles.rows[panels_.vectors() - 1], 4, 3, 2, 1}) {
+    if (rows > tiles.rows[panels_.vectors() - 1]) continue;
     const auto height = static_cast<double>(rows);
     const double loads = vectors + height * (lanewise ? vectors : 1) + 1;
     const double step = std::max({height * vectors * dot_.cycles, loads * kLoadCycles, kLatency});
-    const int64_t count = pixels / rows;
-    cycles += static_cast<double>(count) * (static_cast<double>(steps) * step + kTileOverhead);
-    pixels %= rows;
+    const int64_t count = (pixels - (rows > 3 && pixels % rows == 1 ? 2 : 0)) / rows;
+    cycles += static_cast<double>(count) * (steps * step + kTileOverhead);
+    pixels -= count * rows;
   }
   return cycles;
 }

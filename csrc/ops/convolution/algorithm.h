@@ -69,7 +69,7 @@ class Algorithm {
   const kernels::DotKernels& dot_kernels() const { return dot_; }
 
   // Cycles for `steps` steps of one panel, and for requantizing one pixel of it.
-  double tile_cycles(const kernels::TileKernels& tiles, int64_t pixels, int64_t steps) const;
+  double tile_cycles(const kernels::TileKernels& tiles, int64_t pixels, double steps) const;
   double finish_cycles() const;
 
   int64_t reserve(int64_t bytes) { return scratch_.reserve(bytes); }

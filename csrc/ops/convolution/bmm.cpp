@@ -53,7 +53,7 @@ class MatrixProduct final : public Algorithm {
   BoxCost cost(const Extent& box) const override {
     return {stager_for(box).cycles(kernels()),
             2 * other_.cycles(kernels()) +
-                tile_cycles(dot_kernels().gemm, volume(box), step_count_) +
+                tile_cycles(dot_kernels().gemm, volume(box), static_cast<double>(step_count_)) +
                 static_cast<double>(volume(box)) * finish_cycles(),
             0};
   }
@@ -109,9 +109,15 @@ class MatrixProduct final : public Algorithm {
                  {panel.first, panel.channels}, staged);
     if (dot_kernels().slice == 1) return staged;
     const int64_t row = other_.strides()[kColumns];
-    const std::array<int64_t, 2> pair = {0, row};
-    dot_kernels().interleave(
-        {staged, pair.data(), 2 * row, task.scratch + packed_, 2 * row, step_count_, row});
+    dot_kernels().interleave[0][panel.vectors - 1]({.lines = {{staged, 0}, {staged + row, 0}},
+                                                    .rows = 1,
+                                                    .source_pixel_stride = 2 * row,
+                                                    .source_bytes = row,
+                                                    .readable = other_.scratch_bytes(),
+                                                    .pixels = {0, step_count_, 0},
+                                                    .destination = task.scratch + packed_,
+                                                    .pixel_stride = 2 * row,
+                                                    .repeats = 1});
     return task.scratch + packed_;
   }
 

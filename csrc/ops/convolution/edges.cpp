@@ -23,9 +23,11 @@ Edges::Edges(std::vector<CheckedOperand> inputs, CheckedOperand out, Isa isa, in
   sequence_->outputs = {output_.tensor};
 }
 
-Result<std::shared_ptr<const Operation>> Edges::convert(const CheckedOperand& from, const CheckedOperand& to) const {
+Result<std::shared_ptr<const Operation>> Edges::convert(const CheckedOperand& from,
+                                                        const CheckedOperand& to) const {
   // A change of layout alone must neither clamp nor round.
-  if (Encoding::of(from) == Encoding::of(to)) return {make_copy(from.tensor, to.tensor, isa_, threads_)};
+  if (Encoding::of(from) == Encoding::of(to))
+    return {make_copy(from.tensor, to.tensor, isa_, threads_)};
   return make_conversion(from, to, isa_, threads_);
 }
 

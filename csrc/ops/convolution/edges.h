@@ -28,7 +28,8 @@ class Edges {
   Result<Plan> plan(const std::vector<LayerStep>& steps);
 
  private:
-  Result<std::shared_ptr<const Operation>> convert(const CheckedOperand& from, const CheckedOperand& to) const;
+  Result<std::shared_ptr<const Operation>> convert(const CheckedOperand& from,
+                                                   const CheckedOperand& to) const;
 
   std::vector<CheckedOperand> inputs_;
   CheckedOperand output_;

@@ -52,7 +52,7 @@ class Gemm final : public PackingAlgorithm {
   BoxCost cost(const Extent& box) const override {
     const int64_t pixels = volume(box);
     return {stager_for(box).cycles(kernels()) * (in_place_ ? 0.5 : 1),
-            tile_cycles(dot_kernels().gemm, pixels, step_count_) +
+            tile_cycles(dot_kernels().gemm, pixels, static_cast<double>(step_count_)) +
                 static_cast<double>(pixels) * finish_cycles(),
             panel_bytes()};
   }

@@ -94,6 +94,8 @@ Status add_steps(const LayerContext& context, Layer layer, const Filters& filter
                   .input = layer.input,
                   .output = layer.output,
                   .zero_point = layer.inp_qparams.zero_point()};
+  if (problem.channels.inputs() == 1)
+    problem.input.channel_stride = element_size(layer.input.dtype);
   if (filters.size() == 0) {
     problem.channels = {1, 0, filters.channels().outputs()};
     for (Axis& axis : layer.axes) {

@@ -12,9 +12,6 @@ namespace {
 
 using kernels::kMaxVectorBytes;
 
-// The kernels that read a staged array round up to a panel, and spreading looks a vector ahead.
-constexpr int64_t kSlack = (kernels::kMaxVectors + 1) * kMaxVectorBytes;
-
 // 32 bits filled with elements of `bytes` each.
 uint32_t repeat(int64_t value, int64_t bytes) {
   if (bytes == 1) return static_cast<uint8_t>(value) * 0x01010101U;
@@ -29,10 +26,29 @@ StagedForm::StagedForm(DType stored, int32_t stored_zero_point, DType staged)
   // Flipping the top bit moves a value between the signed type and the unsigned one.
   const DType same_size = widens ? DType::uint8 : staged;
   const int64_t shift = range_of(same_size).min - range_of(stored).min;
-  flip = repeat(shift, element_size(stored));
+  recoding.flip = repeat(shift, stored_bytes());
+  stored_padding = repeat(stored_zero_point, stored_bytes());
   zero_point = static_cast<int32_t>(stored_zero_point + shift);
   largest = bytes == 2 && !widens ? 32768 : 255;
-  if (widens) centre = static_cast<int16_t>(std::exchange(zero_point, 0));
+  if (widens) recoding.centre = static_cast<int16_t>(std::exchange(zero_point, 0));
+  recoding.padding = repeat(zero_point, bytes);
+}
+
+kernels::Clipped clip(int64_t first, int64_t step, int64_t length, int64_t size) {
+  const auto places_before = [&](int64_t limit) {
+    if (limit <= first) return int64_t{0};
+    return std::min(length, step == 1 ? limit - first : ceil_div(limit - first, step));
+  };
+  const int64_t before = places_before(0);
+  const int64_t inside = places_before(size) - before;
+  return {before, inside, length - before - inside};
+}
+
+int64_t readable_bytes(const Problem& problem, int64_t pixels, int64_t stride, int64_t channel) {
+  const int64_t element = problem.input.channel_stride;
+  return !problem.planar_input() && stride == problem.channels.inputs() * element
+             ? pixels * stride - channel * element
+             : 0;
 }
 
 Stager::Stager(const Problem& problem, const StagedForm& form, const Extent& largest_box,
@@ -44,9 +60,13 @@ Stager::Stager(const Problem& problem, const StagedForm& form, const Extent& lar
     keeps_window_[i] = keeps_window(problem, i);
     segments_[i] = keeps_window_[i] ? 1 : axis.kernel;
     strides_[i] = stride;
-    input_strides_.outputs[i] = saturating_mul(stride, keeps_window_[i] ? axis.stride : 1);
-    input_strides_.taps[i] =
-        saturating_mul(stride, keeps_window_[i] ? axis.dilation : largest_box[i]);
+    const int64_t output_step = keeps_window_[i] ? axis.stride : 1;
+    const int64_t tap_step = keeps_window_[i] ? axis.dilation : largest_box[i];
+    input_strides_.outputs[i] = saturating_mul(stride, output_step);
+    input_strides_.taps[i] = saturating_mul(stride, tap_step);
+    const int64_t rows = i == kColumns ? 1 : stride / strides_[kRows];
+    steps_.outputs[i] = saturating_mul(rows, output_step);
+    steps_.taps[i] = saturating_mul(rows, tap_step);
     stride = std::min(saturating_mul(stride, staged_length(i, largest_box[i])), kMaxBytes);
     if (i == kColumns) stride = round_up(stride, kMaxVectorBytes) + kMaxVectorBytes;
   }
@@ -71,7 +91,7 @@ int64_t Stager::staged_length(int axis, int64_t outputs) const {
 
 int64_t Stager::scratch_bytes() const {
   const int64_t plane = std::min(strides_[kRows - 1], staged_bytes_);
-  return staged_bytes_ + kSlack + (problem_.planar_input() ? plane + kSlack : 0);
+  return staged_bytes_ + kStagedSlack + (problem_.planar_input() ? plane + kStagedSlack : 0);
 }
 
 double Stager::cycles(const kernels::ConvolutionKernels& kernels) const {
@@ -86,17 +106,9 @@ Stager::Segment Stager::segment(int axis, const Box& box, int64_t tap) const {
   const bool whole = keeps_window_[axis];
   const int64_t step = whole ? 1 : along.stride;
   const int64_t length = whole ? along.window(box.size[axis]) : box.size[axis];
-  // How many of the segment's places come before input `limit`.
-  const auto places_before = [&](int64_t limit) {
-    if (limit <= first) return int64_t{0};
-    return std::min(length, step == 1 ? limit - first : ceil_div(limit - first, step));
-  };
-  const int64_t before = places_before(0);
-  const int64_t inside = places_before(along.input) - before;
-  return {tap * largest_box_[axis],
-          inside > 0 ? first + before * step : 0,
-          inside > 1 ? step : 1,
-          {before, inside, length - before - inside}};
+  const kernels::Clipped span = clip(first, step, length, along.input);
+  return {tap * largest_box_[axis], span.inside > 0 ? first + span.before * step : 0,
+          span.inside > 1 ? step : 1, span};
 }
 
 void Stager::stage(Isa isa, const std::byte* input, const Box& box, ChannelRange channels,
@@ -113,9 +125,7 @@ void Stager::stage(Isa isa, const std::byte* input, const Box& box, ChannelRange
                           .row_stride = strides_[kRows],
                           .pixel_stride = strides_[kColumns],
                           .pixels = part[kColumns].span,
-                          .flip = form_.flip,
-                          .centre = form_.centre,
-                          .padding = repeat(form_.zero_point, form_.bytes)};
+                          .recoding = form_.recoding};
     for_each_index({length(0), length(1), 1, 1}, [&](const Extent& plane) {
       bool inside = part[kRows].span.inside > 0 && part[kColumns].span.inside > 0;
       Extent from{0, 0, part[kRows].first, part[kColumns].first};
@@ -131,20 +141,17 @@ void Stager::stage(Isa isa, const std::byte* input, const Box& box, ChannelRange
           inside ? input + dot(from, input_strides) + channels.first * problem_.input.channel_stride
                  : nullptr;
       job.destination = scratch + dot(to, strides_);
-      stage_rectangle(isa, job, channels, scratch + staged_bytes_ + kSlack);
+      stage_rectangle(isa, job, channels, scratch + staged_bytes_ + kStagedSlack);
     });
   });
 }
 
 void Stager::stage_rectangle(Isa isa, kernels::StageJob job, ChannelRange channels,
                              std::byte* planes) const {
-  const int64_t element = form_.widens ? 1 : form_.bytes;
+  const int64_t element = form_.stored_bytes();
   job.source_bytes = channels.count * element;
-  // What follows these channels is the tensor's own only if its pixels adjoin.
-  const int64_t pixel_bytes = problem_.channels.inputs() * element;
-  job.readable = job.source_pixel_stride == pixel_bytes
-                     ? job.pixels.inside * pixel_bytes - channels.first * element
-                     : 0;
+  job.readable =
+      readable_bytes(problem_, job.pixels.inside, job.source_pixel_stride, channels.first);
   if (problem_.planar_input() && job.rows.inside > 0) {
     const bool in_place = !form_.changes_values() && job.rows.before + job.rows.after == 0 &&
                           job.pixels.before + job.pixels.after == 0;

@@ -12,16 +12,20 @@
 
 namespace fused_quant::convolution {
 
+// The kernels that read a staged array round up to a panel, and spreading looks a vector ahead.
+constexpr int64_t kStagedSlack = (kernels::kMaxVectors + 1) * kernels::kMaxVectorBytes;
+
 // How stored values become staged ones.
 struct StagedForm {
   StagedForm(DType stored, int32_t stored_zero_point, DType staged);
 
-  bool changes_values() const { return flip != 0 || widens; }
+  bool changes_values() const { return recoding.flip != 0 || widens; }
+  int64_t stored_bytes() const { return widens ? 1 : bytes; }
 
   int64_t bytes;  // Of a staged element.
   bool widens;
-  uint32_t flip = 0;
-  int16_t centre = 0;
+  kernels::Recoding recoding{};
+  uint32_t stored_padding = 0;
   int32_t zero_point = 0;  // Once staged.
   int32_t largest = 0;     // No staged value is further from 0.
 };
@@ -35,6 +39,13 @@ struct ChannelRange {
   int64_t first;
   int64_t count;
 };
+
+// Places first, first + step, ... of an axis, `length` of them, against an input of `size`.
+kernels::Clipped clip(int64_t first, int64_t step, int64_t length, int64_t size);
+
+// How many bytes are the input's own, from one channel of the first of `pixels` that lie `stride`
+// apart. Nothing is known unless they adjoin.
+int64_t readable_bytes(const Problem& problem, int64_t pixels, int64_t stride, int64_t channel);
 
 // Where the tile kernels find an output's inputs: at dot(output, outputs) + dot(tap, taps).
 struct InputStrides {
@@ -53,6 +64,8 @@ class Stager {
   static bool keeps_window(const Problem& problem, int axis);
 
   const InputStrides& input_strides() const { return input_strides_; }
+  // The same in rows, but in pixels along the columns.
+  const InputStrides& steps() const { return steps_; }
   // The staged array, and how much of it a box of outputs fills.
   const Extent& strides() const { return strides_; }
   int64_t staged_length(int axis, int64_t outputs) const;
@@ -85,6 +98,7 @@ class Stager {
   std::array<bool, kAxes> keeps_window_{};
   Extent strides_{};
   InputStrides input_strides_{};
+  InputStrides steps_{};
   int64_t staged_bytes_;
 };
 

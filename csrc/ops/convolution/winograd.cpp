@@ -16,8 +16,7 @@
 namespace fused_quant::convolution {
 namespace {
 
-constexpr double kLeastAllowance = 128 << 10;
-constexpr double kMostAllowance = 480 << 10;
+constexpr double kCacheShare = 0.68;  // The rest is for the weights that stream through.
 constexpr int64_t kMostTaps = 343;
 constexpr int64_t kTilesAtOnce = 2;  // Through the output transform and the epilogue.
 
@@ -107,11 +106,10 @@ class Winograd final : public PackingAlgorithm {
   int32_t zero_point() const override { return form().zero_point - 128; }
 
   double cache_share(const Extent& box) const override {
-    const double weights = panel_bytes() * static_cast<double>(panels().count());
     const auto tiles = static_cast<double>(tile_count(box));
     return (tiles * static_cast<double>(tile_bytes_ + product_bytes()) +
             static_cast<double>(stager_for(box).staged_bytes())) /
-           std::clamp(weights / 2, kLeastAllowance, kMostAllowance);
+           (kCacheShare * kernels().cache_bytes);
   }
 
   BoxCost cost(const Extent& box) const override {
@@ -119,14 +117,16 @@ class Winograd final : public PackingAlgorithm {
     const double op = kernels().cycles_per_op * static_cast<double>(tiles);
     const int64_t input_vectors = std::ssize(parts_) * position_bytes_ / (4 * panels().lanes());
     const int64_t positions = variant_.positions();
-    return {stager_for(box).cycles(kernels()) +
-                op * variant_.input_ops * static_cast<double>(input_vectors),
-            static_cast<double>(positions) *
-                    (tile_cycles(dot_kernels().gemm, tiles, ceil_div(total_steps_, positions)) +
-                     static_cast<double>(tiles) * panels().mean_vectors()) +
-                op * variant_.output_ops * panels().mean_vectors() +
-                static_cast<double>(volume(box)) * finish_cycles(),
-            panel_bytes()};
+    return {
+        stager_for(box).cycles(kernels()) +
+            op * variant_.input_ops * static_cast<double>(input_vectors),
+        static_cast<double>(positions) *
+                (tile_cycles(dot_kernels().gemm, tiles,
+                             static_cast<double>(total_steps_) / static_cast<double>(positions)) +
+                 static_cast<double>(tiles) * panels().mean_vectors()) +
+            op * variant_.output_ops * panels().mean_vectors() +
+            static_cast<double>(volume(box)) * finish_cycles(),
+        panel_bytes()};
   }
 
   Status prepare(const Filters& filters, const Extent& largest_box) override {

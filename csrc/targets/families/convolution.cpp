@@ -1,4 +1,5 @@
 #include "kernels/convolution/finish.h"
+#include "kernels/convolution/interleave.h"
 #include "kernels/convolution/stage.h"
 #include "kernels/convolution/table.h"
 #include "kernels/convolution/tile.h"
@@ -34,8 +35,11 @@ constexpr DotKernels dot_kernels(Use<Dot, Centicycles, GemmRows, LanewiseRows> /
   if constexpr (requires { Dot::kLeastWeight; }) dot.least_weight = Dot::kLeastWeight;
   if constexpr (DeepDot<Dot>) {
     dot.slice = Dot::kSlice;
-  } else if constexpr (Dot::kDepth > 1) {
-    dot.interleave = interleave<S, Dot::kDepth>;
+  } else if constexpr (Dot::kDepth > 1 && Dot::kRun == 0) {
+    unroll<kMaxVectors>([&](auto v) {
+      dot.interleave[0][v] = interleave<S, Dot::kDepth, false, v + 1>;
+      if constexpr (Dot::kDepth == 2) dot.interleave[1][v] = interleave<S, 2, true, v + 1>;
+    });
   }
   return dot;
 }
@@ -44,6 +48,7 @@ template <class... Uses>
 constexpr ConvolutionKernels convolution_kernels(Dots<Uses...> /*dots*/) {
   return {.lanes = S::kLanes,
           .cycles_per_op = Target::kCyclesPerOp,
+          .cache_bytes = S::kBytes == 64 ? 1 << 20 : 512 << 10,
           .dot_count = sizeof...(Uses),
           .dots = {dot_kernels(Uses{})...},
           .stage = stage<S, false>,
