@@ -16,7 +16,7 @@ CPP_FILES = $(shell git ls-files '*.cpp' '*.h')
 build_project = $(BIN)/cmake -S $(1) -B build/$(1) -G Ninja -DCMAKE_BUILD_TYPE=Release \
   -DCMAKE_PREFIX_PATH=$(CURDIR)/build/prefix && $(BIN)/cmake --build build/$(1)
 
-.PHONY: example-cpp example-executorch test-embedding
+.PHONY: example-cpp example-executorch test-embedding test-cross test-cuda
 .PHONY: build test test-cpp test-python demo bench lint format test-package clean
 
 build: $(BUILT)
@@ -29,6 +29,12 @@ test-cpp: $(BUILT)
 
 test-python: $(BUILT) $(VENV)/.group-test
 	$(BIN)/python -m pytest $(ARGS)
+
+test-cross: $(VENV)/.group-base
+	$(BIN)/python tests/cross/run.py --jobs $(JOBS) $(ARGS)
+
+test-cuda: $(BUILT) $(VENV)/.group-test $(VENV)/.group-cuda
+	$(BIN)/python -m pytest tests/cuda $(ARGS)
 
 demo: $(BUILT)
 	$(BIN)/python examples/demo.py $(ARGS)

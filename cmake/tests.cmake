@@ -20,3 +20,16 @@ if(FUSED_QUANT_EXECUTORCH)
   target_link_libraries(test_executorch PRIVATE fused_quant::executorch)
   add_test(NAME test_executorch COMMAND test_executorch)
 endif()
+
+# For processors without VNNI: its kernels become AVX2 code, and are always available.
+option(FUSED_QUANT_SIMDE "Emulate the VNNI instruction sets with SIMDe, for tests only" OFF)
+if(FUSED_QUANT_SIMDE)
+  foreach(isa IN LISTS built_isas)
+    if(isa MATCHES vnni)
+      target_compile_options(fused_quant_${isa} PRIVATE
+        -mno-avx512f -mno-avxvnni -O1 -w -include ${PROJECT_SOURCE_DIR}/tests/cross/simde.h)
+    endif()
+  endforeach()
+  set_source_files_properties(${csrc}/targets/isa.cpp PROPERTIES
+    COMPILE_OPTIONS "-D__builtin_cpu_supports(feature)=true")
+endif()
