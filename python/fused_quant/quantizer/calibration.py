@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
+import torch
 from torch import nn
 from torch.fx import GraphModule, Node
 
@@ -13,12 +14,13 @@ from fused_quant.quantizer.fitting import fit_layers
 from fused_quant.quantizer.grid import Grid
 from fused_quant.quantizer.layer import Layer
 from fused_quant.quantizer.profiling import Profile, measure
-from fused_quant.quantizer.ranges import choose_range
+from fused_quant.quantizer.ranges import Group, choose_ranges
 from fused_quant.quantizer.regions import Regions, Role, find_regions
 from fused_quant.quantizer.runs import choose_runs
 from fused_quant.quantizer.samples import Arguments
 from fused_quant.quantizer.streams import find_streams
 from fused_quant.quantizer.tables import Table, find_tables
+from fused_quant.quantizer.widening import choose_wide
 
 _MAX_HELD_ELEMENTS = 48_000_000
 
@@ -36,19 +38,27 @@ def calibrate(model: GraphModule, prepared: GraphModule, batches: Sequence[Argum
         equalize(stream, profile)
     profile = measure(model, batches, activations, layers)
 
+    described = [_describe(group, profile, regions, tables) for group in groups]
+    ranges = choose_ranges(described)
+    wide = choose_wide(described, ranges)
     grids: dict[Node, Grid] = {}
-    noise = 0.0
-    for group in groups:
-        reader = tables.get(group[0]) if len(group) == 1 else None
-        profiles = [profile.tensors[node] for node in group]
-        chosen = choose_range(profiles, _only_writer(group, regions, tables), reader)
-        grids |= dict.fromkeys(group, Grid.for_activations(chosen.low, chosen.high))
-        noise += chosen.noise
+    for index, (group, chosen) in enumerate(zip(groups, ranges, strict=True)):
+        dtype = torch.int16 if index in wide else torch.uint8
+        grids |= dict.fromkeys(group, Grid.for_activations(chosen.low, chosen.high, dtype))
 
+    noise = sum(chosen.noise for index, chosen in enumerate(ranges) if index not in wide)
     runs = choose_runs(layers, profile, noise)
     for layer, grid in fit_layers(model, _affordable(batches, profile), grids, runs).items():
         grids[nodes.operand(layer.node, 1)] = grid
     _install({node.name: grid for node, grid in grids.items()}, prepared)
+
+
+def _describe(
+    group: list[Node], profile: Profile, regions: Regions, tables: dict[Node, Table]
+) -> Group:
+    profiles = [profile.tensors[node] for node in group]
+    reader = tables.get(group[0]) if len(group) == 1 else None
+    return Group(profiles, _only_writer(group, regions, tables), reader)
 
 
 def _only_writer(group: list[Node], regions: Regions, tables: dict[Node, Table]) -> Table | None:
@@ -65,8 +75,8 @@ def _only_writer(group: list[Node], regions: Regions, tables: dict[Node, Table])
 
 def _affordable(batches: Sequence[Arguments], profile: Profile) -> Sequence[Arguments]:
     """Fitting holds each activation for all its batches at once, so wide models get fewer."""
-    sizes = (tensor.elements * len(tensor.sensitivity) for tensor in profile.tensors.values())
-    return batches[:: math.ceil(max(sizes, default=1) / _MAX_HELD_ELEMENTS)]
+    largest = max((tensor.size for tensor in profile.tensors.values()), default=1)
+    return batches[:: math.ceil(largest / _MAX_HELD_ELEMENTS)]
 
 
 def _observers(prepared: GraphModule) -> list[tuple[str, Node]]:

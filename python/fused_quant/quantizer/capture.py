@@ -2,14 +2,16 @@
 
 import copy
 import operator
+import re
+from itertools import filterfalse
 from typing import cast
+from unittest import mock
 
 import torch
 from torch import nn
 from torch.export import Dim, ExportedProgram
 from torch.fx import GraphModule, Node
 from torch.fx.experimental import _config as shape_config
-from torch.utils import _pytree as pytree
 from torchao.quantization.pt2e.constant_fold import constant_fold
 
 from fused_quant.passes.cleanup import drop_identities, unify_spellings
@@ -17,8 +19,11 @@ from fused_quant.passes.editor import Editor
 from fused_quant.passes.mutation import remove_mutation
 from fused_quant.passes.program import close_program, open_program
 from fused_quant.quantizer import nodes
-from fused_quant.quantizer.samples import Arguments, tensors
+from fused_quant.quantizer.samples import Sample, join, tensors
 
+_GUARDS = "_guards_fn"
+_BATCH = r"L\S+\.size\(\)\[0\]"
+_NOT_ONE = re.compile(rf"{_BATCH} (!= 1|> 1|>= 2)|(1 !=|1 <|2 <=) {_BATCH}")
 # Without this a size of 1 is a case apart: in the batch, and in every feature map.
 _allow_any_size = shape_config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined]
 
@@ -39,15 +44,41 @@ def inference_copy(model: nn.Module) -> nn.Module:
     return duplicate if isinstance(model, GraphModule) else duplicate.eval()
 
 
-def export(model: nn.Module, example: Arguments) -> ExportedProgram:
+def export(model: nn.Module, sample: Sample) -> ExportedProgram:
     """Exports with every size dynamic that the model does not fix."""
     # Export marks the tensors that it is given, and stores them.
-    example = pytree.tree_map_only(torch.Tensor, torch.clone, example)
+    single = copy.deepcopy(sample.shapes[0])
+    # Tracing a batch of one can tie the graph to it.
+    example = join([single, single]) if sample.is_batched else single
     shapes = torch.export.ShapesCollection()
     for tensor in tensors(example):
         shapes[tensor] = [Dim.AUTO] * tensor.ndim
     with _allow_any_size:
-        return torch.export.export(model, example, dynamic_shapes=shapes)
+        program = torch.export.export(model, example, dynamic_shapes=shapes)
+    if sample.is_batched:
+        # Such guards come from deciding strides, which mean nothing along an axis of length 1.
+        program._guards_code = list(filterfalse(_NOT_ONE.fullmatch, program._guards_code))
+        program.example_inputs = (single, {})
+    return program
+
+
+def guards(program: ExportedProgram) -> nn.Module:
+    """A module that takes the flattened inputs, and refuses sizes that the trace does not serve."""
+    # Torch leaves guards out when any caller's file name holds a word such as "executorch".
+    with mock.patch("torch.export._unlift._ok_to_generate_guards_fn", return_value=True):
+        return program.module().get_submodule(_GUARDS)
+
+
+def export_with_guards(model: GraphModule, check: nn.Module, sample: Sample) -> ExportedProgram:
+    """The graph no longer shows the branches that the model took on sizes; the guards do."""
+    # A new module holds only the tensors that the graph still uses.
+    model = GraphModule(model, model.graph)
+    model.add_module(_GUARDS, check)
+    inputs = model.graph.find_nodes(op="placeholder")
+    with model.graph.inserting_after(inputs[-1]):
+        model.graph.call_module(_GUARDS, tuple(inputs))
+    model.recompile()
+    return export(model, sample)
 
 
 def functional_graph(program: ExportedProgram) -> GraphModule:

@@ -24,6 +24,8 @@ from fused_quant.quantizer.tables import Table
 _TINY = 1e-30
 #: A channel's own range is known less well than its tensor's, so gains leave it this much room.
 _ROOM = 1.5
+#: The room doubles for a channel of which only this many values were seen.
+_FEW_ELEMENTS = 32
 _MAX_GAIN = 1024.0
 _GAINS = 2 ** torch.arange(-3, 6.1, 0.5)
 #: Factors tried on the range of a curved activation, and on the ranges that come after it.
@@ -32,7 +34,7 @@ _QUANTILES = 48
 #: An approximation is only fitted to this many values or more.
 _MIN_ELEMENTS = 256
 #: An approximation's error is smooth across the image, so it adds up where white noise cancels.
-_SMOOTH_ERROR_WEIGHT = 4.0
+_SMOOTH_ERROR_WEIGHT = 6.0
 #: Biases take up the mean of that error, except next to zero padding.
 _MEAN_WEIGHT = 0.5
 #: Each doubling of a channel must save this share of the average channel's noise.
@@ -58,7 +60,7 @@ class _Load:
             fill = fill.maximum(peaks.amax(0) / (peaks.max() + _TINY))
             # A channel that only some examples excite may go much further on new ones.
             unevenness = (peaks.amax(0) + _TINY) / (peaks.median(0).values + _TINY)
-            room = room.maximum(unevenness.clamp(max=_MAX_GAIN))
+            room = room.maximum(unevenness.clamp(1 + _FEW_ELEMENTS / tensor.elements, _MAX_GAIN))
         return cls(noise, fill, _ROOM * room)
 
 

@@ -121,6 +121,9 @@ def _correct_bias(layer: Layer, results: list[torch.Tensor], expected: list[torc
         return sizes / sizes.sum() @ torch.stack([layer.channel_means(batch) for batch in batches])
 
     correction = mean(expected) * layer.gain + layer.offset - mean(results)
+    # The mean error of a few values is mostly their own noise.
+    count = sizes.sum() / layer.out_channels
+    correction *= count / (count + 2)
     layer.bias.add_(correction)
     for result in results:
         result.movedim(layer.axis, -1).add_(correction)

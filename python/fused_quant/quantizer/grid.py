@@ -21,7 +21,7 @@ class Grid(ObserverBase):  # type: ignore[misc]
         self.quant_min = torch.iinfo(dtype).min if axis is None else -WEIGHT_MAX
 
     @classmethod
-    def for_activations(cls, low: float, high: float, dtype: torch.dtype = torch.uint8) -> "Grid":
+    def for_activations(cls, low: float, high: float, dtype: torch.dtype) -> "Grid":
         """Spans [low, high], which must include zero."""
         limits = torch.iinfo(dtype)
         scale = max((high - low) / (limits.max - limits.min), MIN_SCALE) if high > low else 1.0

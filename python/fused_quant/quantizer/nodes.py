@@ -30,10 +30,10 @@ MATRIX_PRODUCTS = {"bmm", "matmul", "mm"}
 ARITHMETIC = {"add", "sub", "mul"}
 BATCH_NORMS = {"batch_norm", "_native_batch_norm_legit_no_training"}
 CLAMPS = _names(kinds.CLAMPS)
-#: Functions of one tensor become tables. Those with poles, such as log, are too sensitive for it.
+#: Functions of one tensor become tables. Powers and logarithms are too steep for 8 bits.
 POINTWISE = CLAMPS | ARITHMETIC | {
     "abs", "celu", "div", "elu", "erf", "gelu", "hardsigmoid", "hardswish", "leaky_relu", "mish",
-    "neg", "pow", "prelu", "rsub", "selu", "sigmoid", "silu", "softplus", "softsign", "tanh",
+    "neg", "prelu", "rsub", "selu", "sigmoid", "silu", "softplus", "softsign", "tanh",
 }  # fmt: skip
 AVERAGES = {
     "mean", "sum", "upsample_linear1d", "upsample_bilinear2d",

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 from torch.export import ExportedProgram
 from torch.fx import GraphModule
+from torch.utils import _pytree as pytree
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 from fused_quant.quantizer import capture, samples
@@ -40,16 +41,15 @@ def quantize(model: nn.Module, calibration: Iterable[Any]) -> ExportedProgram:
     ):
         model = capture.inference_copy(model)
         sample = samples.read(model, calibration)
-        program = capture.export(model, sample.shapes[0])
-        _check_shapes(program, sample)
+        program = capture.export(model, sample)
+        guards = capture.guards(program)
+        _check_shapes(guards, sample)
         graph = capture.functional_graph(program)
         del model, program
         fold_into_layers(graph)
         prepared = prepare_pt2e(GraphModule(graph, copy.deepcopy(graph.graph)), _AlreadyFolded())
         calibrate(graph, prepared, sample.batches)
-        converted = convert_pt2e(prepared)
-        # A new module holds only the tensors that the graph still uses.
-        return capture.export(GraphModule(converted, converted.graph), sample.shapes[0])
+        return capture.export_with_guards(convert_pt2e(prepared), guards, sample)
 
 
 class _AlreadyFolded(FusedQuantQuantizer):
@@ -57,13 +57,12 @@ class _AlreadyFolded(FusedQuantQuantizer):
         return model
 
 
-def _check_shapes(program: ExportedProgram, sample: samples.Sample) -> None:
+def _check_shapes(guards: nn.Module, sample: samples.Sample) -> None:
     """Calibration runs without guards, so a shape that takes another branch must be caught here."""
-    module = program.module()
-    for example in sample.shapes[1:]:
+    for example in sample.shapes:
         try:
-            module(*copy.deepcopy(example))
-        except (AssertionError, RuntimeError) as error:
+            guards(*pytree.tree_leaves(example))
+        except AssertionError as error:
             shapes = [list(tensor.shape) for tensor in samples.tensors(example)]
             raise ValueError(
                 f"one graph cannot serve the calibration input of shape {shapes} and the largest "

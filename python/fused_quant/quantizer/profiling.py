@@ -5,6 +5,7 @@ independent errors of unit variance would cause. To first order that is the squa
 random projection of the outputs, so one backward pass measures it for all tensors at once.
 """
 
+import contextlib
 import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -21,6 +22,8 @@ from fused_quant.quantizer.progress import progress
 from fused_quant.quantizer.samples import Arguments
 
 _VALUES_PER_CHANNEL = 1024
+#: Where no gradient arrives, as before an argmax, all channels then count alike.
+_UNMEASURED = 1e-20
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,10 @@ class TensorProfile:
     values: torch.Tensor  #: [channels, some], drawn at random.
     sensitivity: torch.Tensor  #: [channels], to errors in all of a channel's elements.
     elements: int  #: Per channel, over all examples.
+
+    @property
+    def size(self) -> int:
+        return self.elements * len(self.sensitivity)
 
     @property
     def width(self) -> torch.Tensor:
@@ -54,7 +61,7 @@ class _Record:
     lows: list[torch.Tensor] = field(default_factory=list)
     highs: list[torch.Tensor] = field(default_factory=list)
     values: list[torch.Tensor] = field(default_factory=list)
-    squares: torch.Tensor | float = 0.0
+    squares: torch.Tensor = field(default_factory=lambda: torch.zeros(()))
     elements: int = 0
 
 
@@ -69,7 +76,7 @@ def measure(
             torch.cat(record.lows),
             torch.cat(record.highs),
             torch.cat(record.values, dim=1),
-            _finite(record.squares / signal + torch.zeros(len(record.values[0]))),
+            _finite(record.squares / signal) + _UNMEASURED,
             record.elements,
         )
         for node, record in recorder.records.items()
@@ -108,8 +115,12 @@ class _Recorder(Interpreter):
         inputs = pytree.tree_leaves(pytree.tree_map_only(torch.Tensor, torch.clone, batch))
         results = pytree.tree_leaves(self.run(*inputs, enable_io_processing=False))
         outputs = [result for result in results if getattr(result, "requires_grad", False)]
+        if any(output.isnan().any() for output in outputs):
+            raise ValueError("the float model gives NaN on a calibration input")
         directions = [torch.randn(output.shape, generator=self._generator) for output in outputs]
-        torch.autograd.backward(outputs, directions)
+        # An operator without a derivative leaves what comes before it unmeasured.
+        with contextlib.suppress(RuntimeError):
+            torch.autograd.backward(outputs, directions)
         for layer, mean, weight, bias in self._calls:
             if weight.grad is not None and bias.grad is not None:
                 absorbed = bias.grad.view(layer.groups, -1, 1, 1) * mean.view(
@@ -124,11 +135,18 @@ class _Recorder(Interpreter):
             weight, bias = (self._as_leaf(nodes.operand(node, index)) for index in (1, 2))
             self._calls.append((layer, layer.channel_means(source.detach()), weight, bias))
         value = super().run_node(node)
-        if node in self.records and value.numel():
+        if node in self.records and not value.numel():
+            self._record(node, torch.zeros(1))
+        elif node in self.records:
             self._record(node, value.detach())
             value = value if value.requires_grad else value.detach().requires_grad_().clone()
             value.register_hook(lambda gradient: self._record_gradient(node, gradient))
         return value
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        if target is torch.ops.aten.copy.default:  # It has no derivative, but copy_ has.
+            return args[0].clone().copy_(args[1])
+        return super().call_function(target, args, kwargs)
 
     def _as_leaf(self, node: Node) -> torch.Tensor:
         leaf: torch.Tensor = self.env[node].detach().requires_grad_()
@@ -138,16 +156,16 @@ class _Recorder(Interpreter):
     def _record(self, node: Node, value: torch.Tensor) -> None:
         record, values = self.records[node], _by_channel(node, value)
         lows, highs = values.amin(2), values.amax(2)
-        if highs.isnan().any():
-            raise ValueError(f"the float model gives NaN at {node.name} on a calibration input")
         # Infinities, such as the padding before a max pool, will saturate whatever the range.
         record.lows.append(_finite(lows))
         record.highs.append(_finite(highs))
         count = len(values) * values.shape[2]
         drawn = torch.randint(count, (self._draws,), generator=self._generator)
         record.values.append(_finite(values[drawn % len(values), :, drawn // len(values)].T))
+        record.squares = record.squares.expand(values.shape[1])
         record.elements += count
 
     def _record_gradient(self, node: Node, gradient: torch.Tensor) -> None:
         norms = torch.linalg.vector_norm(_by_channel(node, gradient), dim=2)
-        self.records[node].squares += norms.square().sum(0)
+        record = self.records[node]
+        record.squares = record.squares + norms.square().sum(0)

@@ -82,6 +82,8 @@ def _role(node: Node, regions: Regions, variables: set[Node]) -> Role | None:
         return None
     if _is_tail(node, regions.roles):
         return Role.TAIL
+    if name == "div" and node.args[1] in nodes.tensor_inputs(node):
+        return None  # The divisor might round to zero.
     if name in nodes.POINTWISE and (source := _only_source(nodes.tensor_inputs(node), regions)):
         regions.sources[node] = source
         return Role.TABLE

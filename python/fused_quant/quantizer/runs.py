@@ -36,7 +36,7 @@ def _noise_by_run(layer: Layer, profile: Profile) -> dict[int, float]:
     weights = layer.matrices.flatten(0, 1)
     sensitivity = COMPENSATED_SHARE * profile.weights[layer.node].sum((2, 3)).flatten()
     errors = {0: (weights.abs().amax(1) / WEIGHT_MAX).square() / 12}
-    if lanes.gains_from_runs(layer):
+    if lanes.gains_from_runs(layer) and sensitivity.any():
         for run in filter(None, lanes.RATES):
             _, errors[run] = lanes.bounded_scales(weights, lanes.Lanes.of(layer, run))
     return {run: float(sensitivity @ error) for run, error in errors.items()}

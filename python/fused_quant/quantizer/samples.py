@@ -31,6 +31,8 @@ class Sample:
     batches: list[Arguments]
     #: One example of each shape, the largest first.
     shapes: list[Arguments]
+    #: Whether the first axis of each tensor counts examples.
+    is_batched: bool
 
 
 def tensors(arguments: Any) -> list[torch.Tensor]:
@@ -54,7 +56,7 @@ def read(model: nn.Module, calibration: Iterable[Any]) -> Sample:
         by_shape[tuple(tensor.shape for tensor in tensors(example))].append(example)
     groups = sorted(by_shape.values(), key=lambda alike: -_elements(alike[0]))
     batches = [batch for alike in groups for batch in (_regroup(alike) if is_batched else alike)]
-    return Sample(batches, [alike[0] for alike in groups])
+    return Sample(batches, [alike[0] for alike in groups], is_batched)
 
 
 def _elements(arguments: Arguments) -> int:
@@ -111,7 +113,7 @@ def _is_batch(model: nn.Module, arguments: Arguments) -> bool:
     if len({tensor.shape[:1] for tensor in tensors(arguments) if tensor.ndim}) != 1:
         return False
     example = next(_split(arguments))
-    single, double = _outputs(model, example), _outputs(model, _join([example, example]))
+    single, double = _outputs(model, example), _outputs(model, join([example, example]))
     doubled = [(2 * len(output), *output.shape[1:]) for output in single if output.ndim]
     return bool(doubled) and doubled == [output.shape for output in double if output.ndim]
 
@@ -125,7 +127,7 @@ def _split(batch: Arguments) -> Iterator[Arguments]:
         yield _map(lambda tensor, row=row: tensor[row : row + 1] if tensor.ndim else tensor, batch)
 
 
-def _join(examples: Sequence[Arguments]) -> Arguments:
+def join(examples: Sequence[Arguments]) -> Arguments:
     def join_leaves(*leaves: Any) -> Any:
         return torch.cat(leaves) if torch.is_tensor(leaves[0]) and leaves[0].ndim else leaves[0]
 
@@ -134,7 +136,7 @@ def _join(examples: Sequence[Arguments]) -> Arguments:
 
 def _regroup(alike: list[Arguments]) -> list[Arguments]:
     size = min(_BATCH_ELEMENTS // _elements(alike[0]), math.ceil(len(alike) / _MIN_BATCHES)) or 1
-    return [_join(alike[start : start + size]) for start in range(0, len(alike), size)]
+    return [join(alike[start : start + size]) for start in range(0, len(alike), size)]
 
 
 def _bounded(examples: Iterable[Arguments]) -> list[Arguments]:

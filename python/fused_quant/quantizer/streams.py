@@ -45,6 +45,8 @@ def find_streams(layers: list[Layer], tables: dict[Node, Table]) -> list[Stream]
         if not is_closed and node in tables:
             stream = Stream(curved=(layer, tables[node]))
             is_closed = _flood(stream, tables[node].result, by_node)
+            # Gains through a table also resize the ranges, which a fixed clamp would not follow.
+            is_closed &= {"hardtanh", "relu6"}.isdisjoint(map(nodes.name, stream.tensors[1:]))
         if is_closed:
             streams.append(stream)
     return streams
@@ -99,7 +101,7 @@ def _is_homogeneous(node: Node) -> bool:
     given = nodes.arguments(node)
     if name == "hardtanh":
         # Gains keep a channel within the tensor's range, so they never push it into the clamp.
-        return bool(given["min_val"] <= 0 <= given["max_val"])
+        return bool(given["min_val"] in (0, -given["max_val"]))
     if name in ("mean", "sum"):
         return all(axis % nodes.rank(nodes.operand(node)) > 1 for axis in given.get("dim") or [0])
     if name in _RESHAPES:
