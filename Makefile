@@ -37,7 +37,7 @@ test-cuda: $(BUILT) $(VENV)/.group-test $(VENV)/.group-cuda
 	$(BIN)/python -m pytest tests/cuda $(ARGS)
 
 demo: $(BUILT)
-	$(BIN)/python examples/demo.py $(ARGS)
+	$(BIN)/python -m examples.demo $(ARGS)
 
 bench: $(BUILT) $(INSTALLED) $(VENV)/.group-bench
 	$(call build_project,benchmarks/native)
