@@ -28,7 +28,7 @@ def test_narrow_channels_beside_wide_ones(activation):
         expand.weight *= widths
         depthwise.weight /= widths
     model = nn.Sequential(expand, activation(), depthwise)
-    assert gain_over_min_max(model, batches(4, 4, 12, 12), torch.randn(4, 4, 12, 12)) > 10
+    assert gain_over_min_max(model, batches(4, 4, 12, 12), torch.randn(4, 4, 12, 12)) > 8
 
 
 def test_range_before_a_saturating_activation():

@@ -143,9 +143,9 @@ def test_any_batch_and_image_size_after_single_examples(residual, shape):
     assert sqnr(*residual, torch.randn(shape)) > 25
 
 
-def test_channels_last_input_gives_the_same_result():
+def test_view_by_len_takes_any_batch_and_layout():
     model = Net(lambda m, x: m.conv(x).view(len(x), -1), conv=nn.Conv2d(3, 4, 1))
-    image = torch.randn(1, 3, 4, 4)
+    image = torch.randn(3, 3, 4, 4)
     program = quantize(model, [image])
     result = run(program, image.contiguous(memory_format=torch.channels_last))
     torch.testing.assert_close(result, run(program, image))

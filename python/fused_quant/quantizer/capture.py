@@ -12,6 +12,7 @@ from torch import nn
 from torch.export import Dim, ExportedProgram
 from torch.fx import GraphModule, Node
 from torch.fx.experimental import _config as shape_config
+from torch.fx.experimental.symbolic_shapes import is_concrete_int
 from torchao.quantization.pt2e.constant_fold import constant_fold
 
 from fused_quant.passes.cleanup import drop_identities, unify_spellings
@@ -55,11 +56,22 @@ def export(model: nn.Module, sample: Sample) -> ExportedProgram:
         shapes[tensor] = [Dim.AUTO] * tensor.ndim
     with _allow_any_size:
         program = torch.export.export(model, example, dynamic_shapes=shapes)
+        if sample.is_batched and _fixes_batch(program):
+            # Python's len(x) fixes it, unless Dynamo does the tracing, which is slower.
+            program = torch.export.export(model, example, dynamic_shapes=shapes, strict=True)
     if sample.is_batched:
+        if _fixes_batch(program):
+            raise ValueError("the model's code fixes the batch size, as a loop over the batch does")
         # Such guards come from deciding strides, which mean nothing along an axis of length 1.
         program._guards_code = list(filterfalse(_NOT_ONE.fullmatch, program._guards_code))
         program.example_inputs = (single, {})
     return program
+
+
+def _fixes_batch(program: ExportedProgram) -> bool:
+    names = program.graph_signature.user_inputs
+    inputs = tensors([node.meta["val"] for node in program.graph.nodes if node.name in names])
+    return any(is_concrete_int(tensor.shape[0]) for tensor in inputs if tensor.ndim)
 
 
 def guards(program: ExportedProgram) -> nn.Module:

@@ -108,7 +108,7 @@ class _Recorder(Interpreter):
         self._generator = torch.Generator().manual_seed(0)
         self._calls: list[tuple[Layer, torch.Tensor, torch.Tensor, torch.Tensor]] = []
 
-    @torch.enable_grad()  # type: ignore[no-untyped-call, untyped-decorator]
+    @torch.enable_grad()
     def differentiate(self, batch: Arguments) -> float:
         """Records one batch, and returns the power of its outputs."""
         self._calls.clear()
