@@ -157,6 +157,29 @@ def test_one_models_weights_never_serve_another(load, delegate):
         assert_same(load(files[index]), programs[index], image)
 
 
+class Accumulates(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(3, 3, 1)
+        self.register_buffer("total", torch.ones(1, 3, 4, 4))
+
+    def forward(self, x):
+        return self.conv(self.total.add_(self.conv(x)))
+
+
+def test_state_starts_at_its_saved_value(load):
+    inputs = (torch.randn(1, 3, 4, 4),)
+    fused = fused_quant.fuse(torch.export.export(flows.convert(Accumulates(), inputs), inputs))
+    method, module = load(export(fused, inputs).buffer), fused.module()
+    for _ in range(2):
+        torch.testing.assert_close(method(*inputs)[0], module(*inputs))
+
+
+def test_a_dynamic_size_needs_a_bound():
+    with pytest.raises(ValueError, match=r"axis 0 of x .* no max"):
+        export(quantized(nets.Residual)[0], dynamic_shapes=[{0: Dim("batch")}])
+
+
 def test_inputs_that_the_program_refuses():
     model, inputs = nets.build(nets.Shared)
     program = flows.at_stage(flows.convert(model, inputs), inputs, "exported")

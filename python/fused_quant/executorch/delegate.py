@@ -85,7 +85,7 @@ def _lowered(subgraph: Subgraph, bounds: Bounds) -> LoweredBackendModule | None:
     symbols = free_symbols([node.meta["val"] for node in subgraph.inputs])
     batch = batch_symbol(subgraph.tensor_inputs + subgraph.tensor_outputs)
     if symbols:
-        if set(symbols) != {batch} or batch not in bounds or not bounds[batch].upper.is_Integer:
+        if set(symbols) != {batch}:
             return None
         if not batches.is_separable(_schedule(subgraph, {batch: int(bounds[batch].upper)})):
             return None

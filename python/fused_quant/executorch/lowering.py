@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from executorch import exir
+from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from torch import fx
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
@@ -14,7 +15,13 @@ from torch.utils import _pytree as pytree
 from fused_quant.compiler.stored import load_graph, store_graph
 from fused_quant.executorch.delegate import delegate_stretches
 from fused_quant.executorch.layouts import ChannelsLastPlanning, feed_contiguous
-from fused_quant.executorch.shapes import allow_any_size, bounded_axes, example_of, trace
+from fused_quant.executorch.shapes import (
+    allow_any_size,
+    bounded_axes,
+    check_bounded,
+    example_of,
+    trace,
+)
 from fused_quant.passes import fuse, products
 from fused_quant.passes.lowering import Operand, call_fused
 from fused_quant.passes.markers import FLOAT_TYPES, UnfusableError
@@ -56,6 +63,7 @@ def export(
         dynamic_shapes = [bounded_axes(value, bounds) for value in traced]
     flat_graph, attributes = load_graph(store_graph(module))
     fixed = trace(fx.GraphModule(attributes, flat_graph), inputs, tuple(dynamic_shapes))
+    check_bounded(fixed)
 
     flat = delegate_stretches(fixed) if delegate else fixed.module(check_guards=False)
     feed_contiguous(flat.graph)
@@ -92,6 +100,10 @@ def _to_executorch(program: ExportedProgram) -> exir.ExecutorchProgramManager:
         importlib.import_module("executorch.kernels.quantized")  # It defines their out variants.
     # The edge verifier knows neither our operators' dtypes nor views of 16-bit integers.
     edge_config = exir.EdgeCompileConfig(_check_ir_validity=False)
-    config = exir.ExecutorchBackendConfig(memory_planning_pass=ChannelsLastPlanning())
+    config = exir.ExecutorchBackendConfig(
+        # By default the file would not hold the first values of buffers that the model updates.
+        passes=[InitializedMutableBufferPass(list(program.graph_signature.inputs_to_buffers))],
+        memory_planning_pass=ChannelsLastPlanning(),
+    )
     with allow_any_size:
         return exir.to_edge(program, compile_config=edge_config).to_executorch(config)

@@ -46,6 +46,17 @@ def trace(module: torch.nn.Module, inputs: Sequence[Any], dynamic_shapes: Any) -
         return torch.export.export(module, tuple(inputs), dynamic_shapes=dynamic_shapes)
 
 
+def check_bounded(program: ExportedProgram) -> None:
+    """ExecuTorch would take the example's size as the bound, and say nothing."""
+    for node in program.graph.find_nodes(op="placeholder"):
+        for axis, size in enumerate(getattr(node.meta.get("val"), "shape", ())):
+            if isinstance(size, torch.SymInt) and not all(
+                program.range_constraints[symbol].upper.is_Integer
+                for symbol in size.node.expr.free_symbols
+            ):
+                raise ValueError(f"axis {axis} of {node.name} is dynamic, but its Dim has no max")
+
+
 def batch_symbol(tensors: Sequence[fx.Node]) -> Any:
     """The symbol that is the first size of all the tensors, if no other size of theirs varies."""
     shapes = [node.meta["val"].shape for node in tensors]
