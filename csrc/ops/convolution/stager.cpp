@@ -45,7 +45,7 @@ kernels::Clipped clip(int64_t first, int64_t step, int64_t length, int64_t size)
 }
 
 int64_t readable_bytes(const Problem& problem, int64_t pixels, int64_t stride, int64_t channel) {
-  const int64_t element = problem.input.channel_stride;
+  const int64_t element = element_size(problem.input.dtype);
   return !problem.planar_input() && stride == problem.channels.inputs() * element
              ? pixels * stride - channel * element
              : 0;
