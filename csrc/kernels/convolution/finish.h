@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "kernels/convert.h"
-#include "kernels/convolution/fixed_point.h"
 #include "kernels/convolution/table.h"
 
 namespace fused_quant::kernels {
@@ -37,24 +36,24 @@ FQ_INLINE V rotate_down(V value, std::integer_sequence<int, Lanes...> /*lanes*/)
 }
 
 // Requantizes a tile in registers. Four vectors narrow into one, so narrow tiles share it among
-// several pixels. `scales` is a Scales, or else the epilogue again.
+// several pixels. `scales` is a Scales or a FixedPointScales, or else the epilogue again.
 template <class S, int Rows, int Vectors, class AnyScales>
 FQ_INLINE void store_bytes(typename S::I32 (&sums)[Rows][Vectors], const AnyScales& scales,
                            const ByteEpilogue& epilogue, const Destination& out,
                            int64_t first_pixel) {
   using U8 = typename S::U8;
-  constexpr int64_t kStride = S::kBytes / sizeof(scales.addend[0]);
-  if (epilogue.fixed_point != nullptr) [[unlikely]] {
-    rescale_tile<S>(sums, *epilogue.fixed_point, epilogue.first_channel);
-  } else {
-    unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
-      unroll<Rows>([&](int r) FQ_INLINE_LAMBDA {
+  unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
+    unroll<Rows>([&](int r) FQ_INLINE_LAMBDA {
+      if constexpr (requires { &AnyScales::rescale; }) {
+        sums[r][v] = scales.rescale(sums[r][v], v);
+      } else {
+        constexpr int64_t kStride = S::kBytes / sizeof(scales.addend[0]);
         sums[r][v] =
             S::round(apply_scale(convert<typename S::F32>(sums[r][v]),
                                  &scales.multiplier[v * kStride], &scales.addend[v * kStride]));
-      });
+      }
     });
-  }
+  });
   const auto zero_point = splat<typename S::I16>(epilogue.zero_point);
   const bool plain = (epilogue.min | epilogue.flip) == 0 && epilogue.max == UINT8_MAX;
   constexpr int kShared = 4 / Vectors;
@@ -82,13 +81,13 @@ FQ_INLINE void store_bytes(typename S::I32 (&sums)[Rows][Vectors], const AnyScal
 }
 
 // int32 sums in memory to bytes.
-template <class S, int Vectors>
+template <class S, int Vectors, class AnyScales = Scales<S, Vectors>>
 void finish_bytes(const FinishJob& shared_job) {
   using I32 = typename S::I32;
   // Local copies, which no store to the output can change.
   const FinishJob job = shared_job;
   const ByteEpilogue epilogue = *job.epilogue;
-  const Scales<S, Vectors> scales(epilogue);
+  const AnyScales scales(epilogue);
   I32 offset[Vectors];
   unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
     offset[v] = load<I32>(static_cast<const int32_t*>(job.offset) + v * S::kLanes);

@@ -9,12 +9,9 @@
 #include <cstdint>
 #include <utility>
 
-#include "kernels/convolution/table.h"
-#include "simd/vector.h"
+#include "kernels/convolution/tile.h"
 
 namespace fused_quant::kernels {
-
-using namespace simd;
 
 // The full products of the low 32 bits of each 64-bit lane.
 template <class S, class U64>
@@ -32,30 +29,53 @@ FQ_INLINE I32 high_halves(I32 even, I32 odd, std::integer_sequence<int, Lanes...
   return __builtin_shufflevector(even, odd, (Lanes | 1) + Lanes % 2 * sizeof...(Lanes)...);
 }
 
-template <class S, int Rows, int Vectors>
-FQ_INLINE void rescale_tile(typename S::I32 (&sums)[Rows][Vectors], const FixedPoint& constants,
-                            int64_t first_channel) {
+// A panel's constants. The even and the odd lanes of a vector are multiplied apart.
+template <class S, int Vectors>
+class FixedPointScales {
+ public:
   using I32 = typename S::I32;
-  using U64 = Vector<uint64_t, S::kLanes / 2>;
-  const uint32_t* multiplier = constants.multiplier + first_channel;
-  const int32_t* shift = constants.shift + first_channel;
-  const uint64_t* addend[2] = {constants.addend[first_channel & 1] + (first_channel >> 1),
-                               constants.addend[~first_channel & 1] + ((first_channel + 1) >> 1)};
-  const auto product = [&](U64 value, int lane) FQ_INLINE_LAMBDA {
-    return as<I32>(multiply_low_halves<S>(value, load<U64>(multiplier + lane)) +
-                   load<U64>(addend[lane % 2] + lane / 2));
-  };
-  const auto step = splat<I32>(constants.double_round ? 1 : 0);
-  unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
-    const int lane = v * S::kLanes;
-    unroll<Rows>([&](int r) FQ_INLINE_LAMBDA {
-      const auto pairs = as<U64>(sums[r][v]);
-      const I32 high = high_halves(product(pairs, lane), product(pairs >> 32, lane + 1),
-                                   std::make_integer_sequence<int, S::kLanes>{});
-      const I32 nudged = sums[r][v] < 0 ? high + step : high;
-      sums[r][v] = in_register(nudged >> load<I32>(shift + lane));
+
+  FQ_INLINE explicit FixedPointScales(const ByteEpilogue& epilogue)
+      : step_(splat<I32>(epilogue.fixed_point->double_round ? 1 : 0)) {
+    const FixedPoint& constants = *epilogue.fixed_point;
+    unroll<2 * Vectors>([&](int i) FQ_INLINE_LAMBDA {
+      const int64_t channel = epilogue.first_channel + i / 2 * S::kLanes + i % 2;
+      multiplier_[i] = load<U64>(constants.multiplier + channel);
+      addend_[i] = load<U64>(constants.addend[channel & 1] + (channel >> 1));
+      if (i % 2 == 0) shift_[i / 2] = load<I32>(constants.shift + channel);
     });
-  });
+  }
+
+  FQ_INLINE I32 rescale(I32 sum, int vector) const {
+    const auto product = [&](U64 value, int i) FQ_INLINE_LAMBDA {
+      return as<I32>(multiply_low_halves<S>(value, multiplier_[i]) + addend_[i]);
+    };
+    const I32 high =
+        high_halves(product(as<U64>(sum), 2 * vector), product(as<U64>(sum) >> 32, 2 * vector + 1),
+                    std::make_integer_sequence<int, S::kLanes>{});
+    return (sum < 0 ? high + step_ : high) >> shift_[vector];
+  }
+
+ private:
+  using U64 = Vector<uint64_t, S::kLanes / 2>;
+
+  I32 step_;
+  U64 multiplier_[2 * Vectors];
+  U64 addend_[2 * Vectors];
+  I32 shift_[Vectors];
+};
+
+// Returns the first pixel left over. A branch on the formula inside the ordinary tiles would cost
+// their multiplying loop some moves, so these are apart, and only the tallest to keep them few.
+template <class Dot, bool Lanewise, int Rows, int Vectors>
+int64_t run_whole_tiles(const TileJob& job) {
+  using AnyScales = FixedPointScales<typename Dot::Simd, Vectors>;
+  if constexpr (Lanewise && Dot::kDepth == 4) {
+    if (job.step_count == kResidentSteps) return run_resident<Dot, Vectors, AnyScales>(job);
+  }
+  Prefetcher next_panel = next_panel_of<Dot, Rows, Vectors>(job);
+  return run_rows<Dot, Lanewise, Rows, Vectors, true, AnyScales>(job, 0, job.out.pixels,
+                                                                 next_panel);
 }
 
 }  // namespace fused_quant::kernels

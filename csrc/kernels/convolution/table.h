@@ -33,7 +33,7 @@ struct ByteEpilogue {
   uint8_t min;
   uint8_t max;
   uint8_t flip;
-  // If given, it replaces the float formula, and the sums are offset by 2^31.
+  // For FixedPointKernels, in place of the float formula. Their sums are offset by 2^31.
   const FixedPoint* fixed_point;
   int64_t first_channel;
 };
@@ -220,6 +220,17 @@ struct ConvolutionKernels {
   Kernel<FinishJob> finish;
   // totals[i] += sums[i], for a whole number of vectors.
   void (*add_to_totals)(const int32_t* sums, int64_t* totals, int64_t count);
+};
+
+// The kernels that end in TOSA's rescale. Programs that do not use it link none of them.
+struct FixedPointKernels {
+  struct Tiles {
+    // Each runs whole tiles alone, and returns the first pixel left over.
+    int64_t (*run[kMaxVectors])(const TileJob&);
+  };
+
+  Tiles tiles[kMaxDots][2];  // As ConvolutionKernels::dots, for GEMM and then lanewise.
+  Kernel<FinishJob> finish_bytes[kMaxVectors];
 };
 
 }  // namespace fused_quant::kernels

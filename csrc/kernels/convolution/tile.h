@@ -92,7 +92,8 @@ FQ_INLINE void accumulate(typename Dot::Lanes (&sums)[Rows][Vectors], const Tile
 }
 
 // Runs as many whole tiles of Rows pixels as fit before `end`, and returns the first pixel left.
-template <class Dot, bool Lanewise, int Rows, int Vectors, bool Requantize>
+template <class Dot, bool Lanewise, int Rows, int Vectors, bool Requantize,
+          class AnyScales = ByteEpilogue>
 [[gnu::noinline]] int64_t run_rows(const TileJob& shared_job, int64_t pixel, int64_t end,
                                    Prefetcher& shared_prefetcher) {
   using S = typename Dot::Simd;
@@ -101,6 +102,7 @@ template <class Dot, bool Lanewise, int Rows, int Vectors, bool Requantize>
   const TileJob job = shared_job;
   Prefetcher prefetcher = shared_prefetcher;
   const ByteEpilogue epilogue = Requantize ? *job.epilogue : ByteEpilogue{};
+  const AnyScales scales(epilogue);
   for (; pixel + Rows <= end; pixel += Rows) {
     Lanes sums[Rows][Vectors];
     unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
@@ -111,7 +113,7 @@ template <class Dot, bool Lanewise, int Rows, int Vectors, bool Requantize>
     accumulate<Dot, Lanewise>(sums, job, pixel, prefetcher);
     if constexpr (requires { Dot::reorder(sums); }) Dot::reorder(sums);
     if constexpr (Requantize) {
-      store_bytes<S>(sums, epilogue, epilogue, job.out, pixel);
+      store_bytes<S>(sums, scales, epilogue, job.out, pixel);
     } else {
       unroll<Rows * Vectors>([&](int i) FQ_INLINE_LAMBDA {
         store(job.out.data + (pixel + i / Vectors) * job.sum_stride + i % Vectors * S::kBytes,
@@ -125,14 +127,14 @@ template <class Dot, bool Lanewise, int Rows, int Vectors, bool Requantize>
 
 // A 3x3 depthwise filter takes three steps. Its weights and constants then fit in registers, and
 // the loop is short enough for one pixel's products to overlap the last one's requantization.
-template <class Dot, int Vectors>
+template <class Dot, int Vectors, class AnyScales = Scales<typename Dot::Simd, Vectors>>
 [[gnu::noinline]] int64_t run_resident(const TileJob& shared_job) {
   using S = typename Dot::Simd;
   using Lanes = typename Dot::Lanes;
   constexpr int kRows = 4 / Vectors;
   const TileJob job = shared_job;
   const ByteEpilogue epilogue = *job.epilogue;
-  const Scales<S, Vectors> scales(epilogue);
+  const AnyScales scales(epilogue);
   Lanes initial[Vectors];
   Lanes weights[kResidentSteps * Vectors];
   const std::byte* inputs[kResidentSteps];
@@ -160,13 +162,18 @@ template <class Dot, int Vectors>
   return pixel;
 }
 
+template <class Dot, int Rows, int Vectors>
+FQ_INLINE Prefetcher next_panel_of(const TileJob& job) {
+  constexpr int64_t kStepBytes = Vectors * kVectorStepBytes<Dot>;
+  const auto tiles = static_cast<uint32_t>(ceil_div(job.out.pixels, Rows));
+  return {reinterpret_cast<uintptr_t>(job.weights) + job.step_count * kStepBytes,
+          min<int64_t>(2 * kCacheLine, uint32_t{kStepBytes} / max(tiles, 1U) + 1)};
+}
+
 // Whole tiles, then shorter ones for the pixels that remain.
 template <class Dot, bool Lanewise, int Rows, int Vectors, bool Requantize>
 FQ_INLINE void run_all_rows(const TileJob& job) {
-  constexpr int64_t kStepBytes = Vectors * kVectorStepBytes<Dot>;
-  const auto tiles = static_cast<uint32_t>(ceil_div(job.out.pixels, Rows));
-  Prefetcher next_panel{reinterpret_cast<uintptr_t>(job.weights) + job.step_count * kStepBytes,
-                        min<int64_t>(2 * kCacheLine, uint32_t{kStepBytes} / max(tiles, 1U) + 1)};
+  Prefetcher next_panel = next_panel_of<Dot, Rows, Vectors>(job);
   int64_t pixel = 0;
   const auto run = [&]<int Count>() FQ_INLINE_LAMBDA {
     // A lone pixel would wait on each product in turn, so shorter tiles share the last few.

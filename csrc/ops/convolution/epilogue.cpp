@@ -89,14 +89,18 @@ kernels::ByteEpilogue Epilogue::byte_epilogue(const Panel& panel) const {
 void Epilogue::run(const kernels::DotKernels& dot, const kernels::TileKernels& tiles,
                    const Panel& panel, kernels::TileJob job, std::byte* scratch) const {
   const auto kernel = tiles.run[panel.vectors - 1];
+  int64_t pixel = 0;
   if (to_bytes_) {
     const kernels::ByteEpilogue constants = byte_epilogue(panel);
     job.epilogue = &constants;
     job.initial = &offset_[panel.first];
-    return kernel(job);
+    if (!integer_result_) return kernel(job);
+    const auto& whole = integer_result_->byte_kernels().tiles[&dot - kernels_->dots];
+    pixel = whole[&tiles == &dot.lanewise ? 1 : 0].run[panel.vectors - 1](job);
+    job.epilogue = nullptr;
   }
   const int64_t width = panel.vectors * kernels_->lanes;
-  for (int64_t pixel = 0; pixel < job.out.pixels; pixel += kPixelsAtOnce) {
+  for (; pixel < job.out.pixels; pixel += kPixelsAtOnce) {
     const kernels::Destination out = pixels_from(job.out, pixel);
     kernels::TileJob part = job;
     part.input_offsets += pixel;
@@ -150,7 +154,10 @@ void Epilogue::finish_sums(const void* sums, const Panel& panel,
       .zero_point = &zero_point_[panel.first],
       .min = min_,
       .max = max_};
-  if (integer_result_ && !to_bytes_) return integer_result_->finish(job, panel.first);
+  if (integer_result_) {
+    if (to_bytes_) return integer_result_->byte_kernels().finish_bytes[panel.vectors - 1](job);
+    return integer_result_->finish(job, panel.first);
+  }
   (to_bytes_ ? kernels_->finish_bytes[panel.vectors - 1] : kernels_->finish)(job);
 }
 

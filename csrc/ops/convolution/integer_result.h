@@ -22,6 +22,7 @@ class IntegerResult {
   // Whether fixed_point() is exact for a channel whose sums are no further than `bound` from 0.
   virtual bool fits_fixed_point(int64_t channel, double bound) const = 0;
   virtual const kernels::FixedPoint& fixed_point() const = 0;
+  virtual const kernels::FixedPointKernels& byte_kernels() const = 0;
 };
 
 // Both operands have a scale of 1, and the output may be int64.

@@ -57,6 +57,7 @@ class Sums final : public convolution::IntegerResult {
  public:
   Sums(int64_t limit, Isa isa)
       : finish_(targets::kernels_for<kernels::NpuKernels>(isa).finish_sums),
+        byte_kernels_(targets::kernels_for<kernels::FixedPointKernels>(isa)),
         settings_{.limit = limit} {}
 
   Status add_rescale(const kernels::MapSettings& settings, const Rescale& rescale,
@@ -103,6 +104,7 @@ class Sums final : public convolution::IntegerResult {
   }
 
   const kernels::FixedPoint& fixed_point() const override { return fixed_point_; }
+  const kernels::FixedPointKernels& byte_kernels() const override { return byte_kernels_; }
 
  private:
   // Multiplying the numerator and the divisor by 2^lift changes nothing, and makes the divisor at
@@ -121,6 +123,7 @@ class Sums final : public convolution::IntegerResult {
   }
 
   decltype(kernels::NpuKernels::finish_sums) finish_;
+  const kernels::FixedPointKernels& byte_kernels_;
   kernels::SumSettings settings_;
   Buffer<int32_t> multiplier_;
   Buffer<int32_t> shift_;
