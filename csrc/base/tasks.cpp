@@ -10,7 +10,7 @@ namespace fused_quant {
 namespace {
 
 // Waking a spinning thread and moving its inputs between caches costs about this much.
-constexpr double kCyclesPerWorker = 12000;
+constexpr double kCyclesPerWorker = 6000;
 
 // Plain integers under atomic_ref, so that the unused entries cost nothing to construct.
 struct alignas(kCacheLine) Share {

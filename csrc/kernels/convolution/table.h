@@ -146,7 +146,7 @@ struct SpreadJob {
   int64_t units;  // j is in [0, units).
 };
 
-// Bytes to Winograd's domain, as words [tile][position][channel]. Rounds channels up to vectors.
+// Bytes to Winograd's domain, as words [position][tile][channel]. Rounds channels up to vectors.
 struct WinogradInputJob {
   const std::byte* input;
   const int64_t* tile_offsets;
@@ -164,9 +164,10 @@ struct TileSize {
   uint8_t columns;
 };
 
-// Products [tile][position][channel] to sums [pixel][channel], for the pixels that exist.
+// Products [position][tile][channel] to sums [pixel][channel], for the pixels that exist.
 struct WinogradOutputJob {
-  const int32_t* products;
+  const std::byte* products;
+  int64_t position_stride;
   const TileSize* sizes;
   int64_t tiles;
   int64_t channels;  // A whole number of vectors.

@@ -71,7 +71,7 @@ FQ_INLINE void accumulate(typename Dot::Lanes (&sums)[Rows][Vectors], const Tile
       if constexpr (!Lanewise && kStepBytes > kCacheLine) prefetcher.advance();
       for_each_product<Dot, Lanewise, Rows, Vectors>(
           pixels, *step++, weights, [&](int r, int v, Lanes input, Lanes weight) FQ_INLINE_LAMBDA {
-            sums[r][v] = in_register(Dot::add(sums[r][v], input, weight));
+            sums[r][v] = Dot::add(sums[r][v], input, weight);
           });
       weights += kStepBytes;
     } else {
@@ -82,8 +82,7 @@ FQ_INLINE void accumulate(typename Dot::Lanes (&sums)[Rows][Vectors], const Tile
             [&](int r, int v, Lanes input, Lanes weight) FQ_INLINE_LAMBDA {
               const auto product = Dot::pairs(input, weight);
               pairs[r][v] = in_register(i == 0 ? product : pairs[r][v] + product);
-              if (i + 1 == Dot::kRun)
-                sums[r][v] = in_register(Dot::add_pairs(sums[r][v], pairs[r][v]));
+              if (i + 1 == Dot::kRun) sums[r][v] = Dot::add_pairs(sums[r][v], pairs[r][v]);
             });
         weights += kStepBytes;
       });

@@ -121,13 +121,13 @@ void winograd_output(const WinogradOutputJob& shared_job) {
   for (int64_t tile = 0; tile < job.tiles; ++tile) {
     const TileSize size = job.sizes[tile];
     for (int64_t c = 0; c < job.channels; c += S::kLanes) {
-      const int32_t* product = job.products + tile * kSpan * kSpan * job.channels + c;
+      const std::byte* product = job.products + (tile * job.channels + c) * 4;
       I32 down[kSpan][Tile];
       unroll<kSpan>([&](int x) FQ_INLINE_LAMBDA {
         I32 column[kSpan];
         unroll<kSpan>([&](int y) FQ_INLINE_LAMBDA {
           column[y] = in_register(load<I32>(product));
-          product = opaque(product + job.channels);
+          product = opaque(product + job.position_stride);
         });
         Transform::output(column, down[x]);
       });

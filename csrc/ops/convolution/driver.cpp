@@ -28,6 +28,7 @@ Driver::Driver(Choice choice, Epilogue epilogue, std::vector<Tensor> operands, T
     band_strides_ = dense_strides(choice_.tiling.box, pixel_bytes);
     band_ = layout.reserve(volume(choice_.tiling.box) * pixel_bytes);
   }
+
   worker_bytes_ = layout.size();
   workspace_bytes = worker_bytes_ * choice_.tiling.workers;
   inputs = std::move(operands);

@@ -13,6 +13,8 @@ namespace {
 // Small boxes stay in the first cache, but each box streams all the weights through it.
 constexpr double kLeastAllowance = 24 << 10;
 constexpr double kMostAllowance = 320 << 10;
+// Each plane is fetched apart from the others, and only long runs of it come fast.
+constexpr double kPlanarAllowance = 96 << 10;
 
 class Gemm final : public PackingAlgorithm {
  public:
@@ -33,6 +35,8 @@ class Gemm final : public PackingAlgorithm {
   }
 
   Extent granule() const override {
+    // Planes are transposed a line at a time.
+    if (problem().planar()) return {1, 1, 1, kCacheLine};
     // Whole tiles, if the pixels run along one axis.
     const bool flat = problem().axes[kRows].output == 1;
     return {1, 1, 1, flat ? int64_t{2} * dot_kernels().gemm.rows[panels().vectors() - 1] : 8};
@@ -40,7 +44,8 @@ class Gemm final : public PackingAlgorithm {
 
   double cache_share(const Extent& box) const override {
     const double weights = panel_bytes() * static_cast<double>(panels().count());
-    const double allowance = std::clamp(weights, kLeastAllowance, kMostAllowance);
+    const double allowance = std::clamp(
+        weights, problem().planar() ? kPlanarAllowance : kLeastAllowance, kMostAllowance);
     const auto pixels = static_cast<double>(volume(box));
     // Outputs are only written, so they count for less.
     const auto outputs =

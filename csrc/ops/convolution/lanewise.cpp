@@ -14,6 +14,8 @@ namespace fused_quant::convolution {
 namespace {
 
 constexpr double kAllowance = 36 << 10;
+// Planes are transposed fastest in whole rows, which outweighs staying in the first cache.
+constexpr double kPlanarAllowance = 256 << 10;
 constexpr int64_t kUnitBytes = 4;
 // Past this, the spread array outgrows the cache and GEMM wastes less.
 constexpr int64_t kMostGroupInputs = 32;
@@ -50,11 +52,14 @@ class Lanewise final : public PackingAlgorithm {
     }
   }
 
-  Extent granule() const override { return {1, 1, block_rows_, 4}; }
+  Extent granule() const override {
+    return {1, 1, block_rows_, problem().planar() ? 2 * kCacheLine : 4};
+  }
 
   double cache_share(const Extent& box) const override {
     const Source source = source_for(box);
-    return static_cast<double>(source.scratch_bytes + spread_bytes(source)) / kAllowance;
+    return static_cast<double>(source.scratch_bytes + spread_bytes(source)) /
+           (problem().planar() ? kPlanarAllowance : kAllowance);
   }
 
   BoxCost cost(const Extent& box) const override {
@@ -255,10 +260,15 @@ void propose_lanewise(const Problem& problem, Isa isa, const kernels::DotKernels
     return;
   }
   const bool shares = channels.group_inputs % dot.depth != 0 && Lines::can_share(problem);
-  const Panels panels(1, channels.outputs(), lanes, dot.lanewise.max_vectors);
-  for (const int64_t block_rows : {1, 2, 4}) {
-    if (block_rows > 1 && (!shares || block_rows > problem.axes[kRows].output)) break;
-    found.push_back(std::make_unique<Lanewise>(problem, isa, dot, panels, block_rows));
+  // Spreading multiplies the input, and then narrower panels may be needed to stay in cache.
+  const int widest = dot.lanewise.max_vectors;
+  const int narrowest = channels.group_inputs > 1 ? std::max(widest / 2, 1) : widest;
+  for (int vectors = widest; vectors >= narrowest; vectors /= 2) {
+    const Panels panels(1, channels.outputs(), lanes, vectors);
+    for (const int64_t block_rows : {1, 2, 4}) {
+      if (block_rows > 1 && (!shares || block_rows > problem.axes[kRows].output)) break;
+      found.push_back(std::make_unique<Lanewise>(problem, isa, dot, panels, block_rows));
+    }
   }
 }
 

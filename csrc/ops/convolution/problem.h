@@ -88,6 +88,7 @@ struct Problem {
   int64_t taps() const { return volume(along(&Axis::kernel)); }
   bool planar_input() const { return input.planar(channels.inputs()); }
   bool planar_output() const { return output.planar(channels.outputs()); }
+  bool planar() const { return planar_input() || planar_output(); }
 };
 
 // The same pixels and taps, in the same order, on as few axes as the strides allow.

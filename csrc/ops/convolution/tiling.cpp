@@ -16,6 +16,10 @@ constexpr double kWarmBytesPerCycle = 24;
 // The share of the shorter of loading and multiplying that the longer fails to hide.
 constexpr double kExposed = 0.3;
 
+// Layers that are split by pixels pass them on within each core. One that is split by channels
+// moves its input and its output between cores, which is slow.
+constexpr double kCyclesPerMovedByte = 0.5;
+
 // The size, in whole granules, that cuts `length` into at most `count` boxes most evenly.
 int64_t even_size(int64_t length, int64_t count, int64_t granule) {
   return std::min(length, round_up(ceil_div(length, count), granule));
@@ -88,8 +92,13 @@ Tiling evaluate(const Algorithm& algorithm, const Extent& box, const BoxCost& co
   const double loading =
       weights / kColdBytesPerCycle +
       (weights > kCachedWeightBytes ? (rounds - 1) * weights / kWarmBytesPerCycle : 0);
-  tiling.cycles = boxes * cost.prepare + rounds * kTaskCycles + std::max(multiplying, loading) +
-                  kExposed * std::min(multiplying, loading);
+  const Problem& problem = algorithm.problem();
+  const int64_t pixel_bytes = problem.channels.inputs() * element_size(problem.input.dtype) +
+                              problem.channels.outputs() * element_size(problem.output.dtype);
+  const double moved =
+      splits > 1 ? static_cast<double>(volume(box) * pixel_bytes) / static_cast<double>(splits) : 0;
+  tiling.cycles = boxes * (cost.prepare + kCyclesPerMovedByte * moved) + rounds * kTaskCycles +
+                  std::max(multiplying, loading) + kExposed * std::min(multiplying, loading);
   return tiling;
 }
 

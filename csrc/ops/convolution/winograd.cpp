@@ -86,7 +86,7 @@ class Winograd final : public PackingAlgorithm {
       : PackingAlgorithm(join("winograd", variant.tile), problem, isa, dot, DType::uint8, panels),
         variant_(variant),
         part_steps_(ceil_div(problem.channels.group_inputs, dot.depth)),
-        position_bytes_(round_up(problem.channels.inputs(), 2 * panels.lanes()) * 2) {
+        pixel_bytes_(round_up(problem.channels.inputs(), 2 * panels.lanes()) * 2) {
     const Extent kernel = problem.along(&Axis::kernel);
     for_each_index({kernel[0], kernel[1], 1, 1}, [&](const Extent& plane) {
       for (const Triple& rows : triples_of(problem.axes[kRows])) {
@@ -96,8 +96,6 @@ class Winograd final : public PackingAlgorithm {
       }
     });
     for_each_product([&](int64_t /*position*/, int64_t /*part*/) { total_steps_ += part_steps_; });
-    // One more line keeps the tiles out of each other's cache sets, and lets a last step overhang.
-    tile_bytes_ = std::ssize(parts_) * variant.positions() * position_bytes_ + kCacheLine;
   }
 
   Extent granule() const override {
@@ -107,7 +105,8 @@ class Winograd final : public PackingAlgorithm {
 
   double cache_share(const Extent& box) const override {
     const auto tiles = static_cast<double>(tile_count(box));
-    return (tiles * static_cast<double>(tile_bytes_ + product_bytes()) +
+    return (tiles * static_cast<double>(variant_.positions() * (std::ssize(parts_) * pixel_bytes_ +
+                                                                panels().width() * 4)) +
             static_cast<double>(stager_for(box).staged_bytes())) /
            (kCacheShare * kernels().cache_bytes);
   }
@@ -115,7 +114,7 @@ class Winograd final : public PackingAlgorithm {
   BoxCost cost(const Extent& box) const override {
     const int64_t tiles = tile_count(box);
     const double op = kernels().cycles_per_op * static_cast<double>(tiles);
-    const int64_t input_vectors = std::ssize(parts_) * position_bytes_ / (4 * panels().lanes());
+    const int64_t input_vectors = std::ssize(parts_) * pixel_bytes_ / (4 * panels().lanes());
     const int64_t positions = variant_.positions();
     return {
         stager_for(box).cycles(kernels()) +
@@ -137,14 +136,22 @@ class Winograd final : public PackingAlgorithm {
     FQ_REQUIRE_AS(unsupported, std::max(filters.max(), -filters.min()) * variant_.gain <= INT16_MAX,
                   "the transformed weights of ", name(), " could overflow");
     const Stager& stager = stager_.emplace(stager_for(largest_box));
-    FQ_TRY(check_step_reach(std::max(stager.staged_bytes(), tile_bytes_)));
+    const int64_t tiles = tile_count(largest_box);
+    // An odd number of lines spreads the positions over the cache's sets. It also leaves room for
+    // a last step to overhang.
+    const auto plane = [&](int64_t bytes) {
+      return (ceil_div(tiles * bytes + 1, kCacheLine) | 1) * kCacheLine;
+    };
+    input_plane_ = plane(pixel_bytes_);
+    product_plane_ = plane(panels().width() * 4);
+    const int64_t transformed_bytes = std::ssize(parts_) * variant_.positions() * input_plane_;
+    FQ_TRY(check_step_reach(std::max(stager.staged_bytes(), transformed_bytes)));
     // Tiles reach at most this far before and after the staged array.
     const int64_t margin = input_spacing(kRows) + input_spacing(kColumns);
     staged_ = reserve(margin + kCacheLine + stager.scratch_bytes() + variant_.span() * margin) +
               round_up(margin, kCacheLine);
-    const int64_t tiles = tile_count(largest_box);
-    transformed_ = reserve(tiles * tile_bytes_);
-    products_ = reserve(tiles * product_bytes());
+    transformed_ = reserve(transformed_bytes);
+    products_ = reserve(variant_.positions() * product_plane_);
     sums_ = reserve((kTilesAtOnce * variant_.tile + 1) * variant_.tile * panels().width() * 4);
     input_offsets_ = reserve_offsets(tiles);
     tile_offsets_ = reserve_offsets(tiles);
@@ -175,14 +182,14 @@ class Winograd final : public PackingAlgorithm {
           task.scratch + transformed_ + panel.group * problem().channels.group_inputs * 2;
       kernels::TileJob job{.input_offsets = offsets_at(task, tile_offsets_),
                            .out = {.pixels = tiles},
-                           .sum_stride = variant_.positions() * width * 4};
+                           .sum_stride = width * 4};
       for (int64_t position = 0, step = 0; position < variant_.positions(); ++position) {
         const std::vector<int32_t>& steps = step_lists_[list_of_[position]];
-        job.input = group + position * position_bytes_;
+        job.input = group + position * input_plane_;
         job.steps = steps.data();
         job.step_count = std::ssize(steps);
         job.weights = weights(index, panel, step);
-        job.out.data = task.scratch + products_ + position * width * 4;
+        job.out.data = task.scratch + products_ + position * product_plane_;
         dot_kernels().gemm.run[panel.vectors - 1](job);
         step += job.step_count;
       }
@@ -204,7 +211,7 @@ class Winograd final : public PackingAlgorithm {
   int64_t tile_count(const Extent& box) const {
     return box[0] * box[1] * tiles_along(kRows, box[kRows]) * tiles_along(kColumns, box[kColumns]);
   }
-  int64_t product_bytes() const { return variant_.positions() * panels().width() * 4; }
+
   double panel_bytes() const {
     return static_cast<double>(total_steps_ * panels().lanes() * step_bytes(dot_kernels())) *
            panels().mean_vectors();
@@ -255,7 +262,7 @@ class Winograd final : public PackingAlgorithm {
     Terms terms;
     for_each_product([&](int64_t position, int64_t part) {
       for (int64_t c = 0; c < part_steps_ * depth; ++c) {
-        const int64_t offset = part * variant_.positions() * position_bytes_ + c * 2;
+        const int64_t offset = part * variant_.positions() * input_plane_ + c * 2;
         if (c % depth == 0) lists[position].push_back(static_cast<int32_t>(offset));
         const int64_t term = (part * variant_.positions() + position) * inputs + c;
         terms.push_back(c < inputs ? static_cast<int32_t>(term) : kZeroWeight);
@@ -285,7 +292,7 @@ class Winograd final : public PackingAlgorithm {
                                                        : ceil_div(size[axis] - first[axis], gap));
       }
       offsets_at(task, input_offsets_)[tile] = dot(first, stager_->input_strides().outputs);
-      offsets_at(task, tile_offsets_)[tile] = tile * tile_bytes_;
+      offsets_at(task, tile_offsets_)[tile] = tile * pixel_bytes_;
       sizes[tile++] = {static_cast<uint8_t>(count[kRows]), static_cast<uint8_t>(count[kColumns])};
       const Extent& strides = task.output_strides;
       const int64_t corner = dot(first, strides);
@@ -309,24 +316,24 @@ class Winograd final : public PackingAlgorithm {
                   .pixel_stride = input_spacing(kColumns),
                   .channels = inputs,
                   .transformed =
-                      task.scratch + transformed_ + part * variant_.positions() * position_bytes_,
-                  .tile_stride = tile_bytes_,
-                  .position_stride = position_bytes_});
+                      task.scratch + transformed_ + part * variant_.positions() * input_plane_,
+                  .tile_stride = pixel_bytes_,
+                  .position_stride = input_plane_});
     }
   }
 
   void transform_output(const Task& task, const Panel& panel, int64_t tiles) const {
     const int64_t width = panel.vectors * panels().lanes();
     const auto* sizes = reinterpret_cast<const kernels::TileSize*>(task.scratch + sizes_);
-    const auto* products = reinterpret_cast<const int32_t*>(task.scratch + products_);
+
     auto* sums = reinterpret_cast<int32_t*>(task.scratch + sums_);
     kernels::Destination out{output_of(task, panel), offsets_at(task, output_offsets_), 0,
                              panel.channels};
     for (int64_t tile = 0; tile < tiles; tile += kTilesAtOnce) {
       const int64_t count = std::min(kTilesAtOnce, tiles - tile);
       (kernels().*variant_.kernels)
-          .output(
-              {products + tile * variant_.positions() * width, sizes + tile, count, width, sums});
+          .output({task.scratch + products_ + tile * width * 4, product_plane_, sizes + tile, count,
+                   width, sums});
       out.offsets += std::exchange(out.pixels, 0);
       for (int64_t i = tile; i < tile + count; ++i)
         out.pixels += int64_t{sizes[i].rows} * sizes[i].columns;
@@ -338,10 +345,11 @@ class Winograd final : public PackingAlgorithm {
   std::vector<Part> parts_;
   int64_t part_steps_;
   int64_t total_steps_ = 0;  // Over all positions.
-  int64_t position_bytes_;   // Of transformed input, as is tile_bytes_.
-  int64_t tile_bytes_;
+  int64_t pixel_bytes_;      // Of transformed input, at one position of one tile.
 
   std::optional<Stager> stager_;
+  int64_t input_plane_ = 0;  // The bytes of one position, for all the tiles of a box.
+  int64_t product_plane_ = 0;
   std::vector<std::vector<int32_t>> step_lists_;
   std::vector<int64_t> list_of_;  // For each position.
   // Places in the scratch memory.
