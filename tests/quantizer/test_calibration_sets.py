@@ -61,6 +61,16 @@ def test_sizes_that_take_different_branches_are_refused():
         module(torch.randn(1, 1, 4, 4))
 
 
+def test_padding_by_size_is_traced_for_all_sizes_only_on_demand(model):
+    padded = Net(lambda m, x: m.body(nn.functional.pad(x, [0, x.shape[3] % 2])), body=model)
+    even, odd = torch.randn(8, 3, 6, 6), torch.randn(8, 3, 6, 7)
+    assert samples.read(model, [even]).is_resizable
+    assert samples.read(padded, [even, odd]).is_resizable
+    program = quantize(padded, [even])
+    assert len(program.range_constraints) == 1
+    assert sqnr(padded, program, even[:3]) > 30
+
+
 def test_several_arguments():
     class Conditioned(nn.Module):
         def __init__(self):

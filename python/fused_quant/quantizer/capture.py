@@ -12,7 +12,7 @@ from torch import nn
 from torch.export import Dim, ExportedProgram
 from torch.fx import GraphModule, Node
 from torch.fx.experimental import _config as shape_config
-from torch.fx.experimental.symbolic_shapes import is_concrete_int
+from torch.fx.experimental import symbolic_shapes
 from torchao.quantization.pt2e.constant_fold import constant_fold
 
 from fused_quant.passes.cleanup import drop_identities, unify_spellings
@@ -53,8 +53,10 @@ def export(model: nn.Module, sample: Sample) -> ExportedProgram:
     example = join([single, single]) if sample.is_batched else single
     shapes = torch.export.ShapesCollection()
     for tensor in tensors(example):
-        shapes[tensor] = [Dim.AUTO] * tensor.ndim
-    with _allow_any_size:
+        dynamic = tensor.ndim if sample.is_resizable else min(tensor.ndim, 1)
+        shapes[tensor] = dict.fromkeys(range(dynamic), Dim.AUTO)
+    # The solver logs a traceback for each guard that it cannot simplify, which does no harm.
+    with _allow_any_size, mock.patch.object(symbolic_shapes.log, "disabled", True):
         program = torch.export.export(model, example, dynamic_shapes=shapes)
         if sample.is_batched and _fixes_batch(program):
             # Python's len(x) fixes it, unless Dynamo does the tracing, which is slower.
@@ -71,7 +73,7 @@ def export(model: nn.Module, sample: Sample) -> ExportedProgram:
 def _fixes_batch(program: ExportedProgram) -> bool:
     names = program.graph_signature.user_inputs
     inputs = tensors([node.meta["val"] for node in program.graph.nodes if node.name in names])
-    return any(is_concrete_int(tensor.shape[0]) for tensor in inputs if tensor.ndim)
+    return any(symbolic_shapes.is_concrete_int(each.shape[0]) for each in inputs if each.ndim)
 
 
 def guards(program: ExportedProgram) -> nn.Module:

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 from torch.utils.data import DataLoader
 
@@ -33,6 +34,8 @@ class Sample:
     shapes: list[Arguments]
     #: Whether the first axis of each tensor counts examples.
     is_batched: bool
+    #: Whether the other axes should be dynamic.
+    is_resizable: bool
 
 
 def tensors(arguments: Any) -> list[torch.Tensor]:
@@ -40,7 +43,7 @@ def tensors(arguments: Any) -> list[torch.Tensor]:
 
 
 def read(model: nn.Module, calibration: Iterable[Any]) -> Sample:
-    """Iterates once. The model only runs on the first input, to see where its batch axis is."""
+    """Iterates once. The model only runs on a few inputs, to see which sizes may vary."""
     items = _checked_items(model, calibration)
     first = next(items, None)
     if first is None:
@@ -56,7 +59,8 @@ def read(model: nn.Module, calibration: Iterable[Any]) -> Sample:
         by_shape[tuple(tensor.shape for tensor in tensors(example))].append(example)
     groups = sorted(by_shape.values(), key=lambda alike: -_elements(alike[0]))
     batches = [batch for alike in groups for batch in (_regroup(alike) if is_batched else alike)]
-    return Sample(batches, [alike[0] for alike in groups], is_batched)
+    is_resizable = len(groups) > 1 or not _pads_by_size(model, groups[0][0])
+    return Sample(batches, [alike[0] for alike in groups], is_batched, is_resizable)
 
 
 def _elements(arguments: Arguments) -> int:
@@ -116,6 +120,27 @@ def _is_batch(model: nn.Module, arguments: Arguments) -> bool:
     single, double = _outputs(model, example), _outputs(model, join([example, example]))
     doubled = [(2 * len(output), *output.shape[1:]) for output in single if output.ndim]
     return bool(doubled) and doubled == [output.shape for output in double if output.ndim]
+
+
+class _PadRecorder(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.amounts: list[Any] = []
+
+    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is nn.functional.pad:
+            self.amounts.append(args[1])
+        return func(*args, **(kwargs or {}))
+
+
+def _pads_by_size(model: nn.Module, example: Arguments) -> bool:
+    """As TensorFlow's "same" padding does. Tracing that for all sizes takes many minutes."""
+    larger = _map(lambda tensor: nn.functional.pad(tensor, [0, 1] * (tensor.ndim - 2)), example)
+    with _PadRecorder() as given:
+        _outputs(model, example)
+    with _PadRecorder() as changed:
+        is_accepted = bool(given.amounts and _outputs(model, larger))
+    return is_accepted and given.amounts != changed.amounts
 
 
 def _as_batch(example: Arguments) -> Arguments:
