@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.layer import INPUT_SCALE, ZERO_POINT, LayerRunner, QuantizedLayer
-from benchmarks.layer_sets import MAIN_LAYERS, TINY_LAYER
+from benchmarks.layer_sets import MAIN_LAYERS
 from benchmarks.options import Options
 from benchmarks.report import Table, comparison, threads_label
 from benchmarks.timing import take_turns
@@ -50,7 +50,7 @@ def _native_runner(data: QuantizedLayer, threads: int) -> Iterator[LayerRunner]:
 
 
 def run(options: Options) -> Iterator[Table]:
-    chosen = [layer for layer in (*MAIN_LAYERS, TINY_LAYER) if options.selects(str(layer), "main")]
+    chosen = [layer for layer in MAIN_LAYERS if options.selects(str(layer), "main")]
     if not chosen:
         return
     if not _LIBRARY.exists():

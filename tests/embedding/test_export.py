@@ -175,6 +175,11 @@ def test_state_starts_at_its_saved_value(load):
         torch.testing.assert_close(method(*inputs)[0], module(*inputs))
 
 
+def test_sizes_default_to_one_calibration_sample(load):
+    fused, images = quantized(nets.Residual)
+    assert_same(load(export(fused).buffer), fused, images[:1])
+
+
 def test_a_dynamic_size_needs_a_bound():
     with pytest.raises(ValueError, match=r"axis 0 of x .* no max"):
         export(quantized(nets.Residual)[0], dynamic_shapes=[{0: Dim("batch")}])

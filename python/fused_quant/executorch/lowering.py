@@ -53,11 +53,10 @@ def export(
     fused = fuse(program)  # type: ignore[type-var]
     module = _with_fused_convolutions(as_module(fused))
     traced = [node.meta.get("val") for node in module.graph.find_nodes(op="placeholder")]
-    if example_inputs is None:
-        inputs = list(map(example_of, traced))
-    else:
+    if example_inputs is not None:
         _check_accepts(fused, example_inputs)
-        inputs = pytree.tree_map_only(torch.Tensor, torch.clone, pytree.tree_leaves(example_inputs))
+    examples = example_inputs or getattr(program, "example_inputs", None) or traced
+    inputs = list(map(example_of, pytree.tree_leaves(examples)))
     if dynamic_shapes is None:
         bounds = getattr(program, "range_constraints", {})
         dynamic_shapes = [bounded_axes(value, bounds) for value in traced]

@@ -15,7 +15,7 @@ allow_any_size = shape_config.patch(backed_size_oblivious=True)  # type: ignore[
 
 
 def example_of(value: Any) -> Any:
-    """Zeros like the input that a placeholder's value was traced with."""
+    """Dense zeros like an input, or like the one that a placeholder's value was traced with."""
     if isinstance(value, torch.SymInt):
         return value.node.hint
     if not isinstance(value, torch.Tensor):
