@@ -25,6 +25,11 @@ target_include_directories(fused_quant PUBLIC $<BUILD_INTERFACE:${csrc}/include>
 # Planning is not hot, and -O3 would double its size and build time.
 target_compile_options(fused_quant PRIVATE $<$<CONFIG:Release>:-O2>)
 
+# The loops that read, transform and pack weights are worth vectorizing.
+set_source_files_properties(
+  ${csrc}/ops/convolution/filters.cpp ${csrc}/ops/convolution/winograd_parts.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+
 # Only these objects get an instruction set's flags: see csrc/targets/dispatch.h.
 file(GLOB family_sources CONFIGURE_DEPENDS ${csrc}/targets/families/*.cpp)
 foreach(isa IN LISTS built_isas)

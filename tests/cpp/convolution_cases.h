@@ -85,18 +85,19 @@ inline RandomShape random_shape(Random& random) {
   shape.out = shape.inp;
   shape.channel = std::ssize(shape.inp);
   const int64_t spatial = linear ? 0 : random.pick({1, 2, 2, 2, 2, 3});
-  const int64_t common_kernel = random.pick({0, 0, 1, 3, 3});
+  const int64_t common_kernel = random.pick({0, 0, 1, 1, 3, 3});
+  const bool pointwise = common_kernel == 1 && random.chance(0.7);
   for (int64_t i = 0; i < spatial; ++i) {
     const int64_t kernel =
         common_kernel > 0 ? common_kernel : random.between(1, spatial == 1 ? 17 : 7);
-    const int64_t stride = random.pick({1, 1, 1, 1, 1, 2, 2, 3, 9});
+    const int64_t stride = pointwise ? 1 : random.pick({1, 1, 1, 1, 1, 2, 2, 3, 9});
     const int64_t dilation = random.pick({1, 1, 1, 1, 1, 1, 2, 3, 11});
     const int64_t span = (kernel - 1) * dilation + 1;
     const int64_t before =
-        random.chance(0.3)
+        pointwise || random.chance(0.3)
             ? 0
             : random.between(0, random.pick<int64_t>({span / 2, span / 2, span + 2}));
-    const int64_t after = random.chance(0.7) ? before : random.between(0, span);
+    const int64_t after = pointwise || random.chance(0.7) ? before : random.between(0, span);
     const int64_t extra = transposed ? random.between(0, std::max(stride, dilation) - 1) : 0;
     const int64_t least =
         std::max<int64_t>(1, transposed ? before + after - span + 2 : span - before - after);

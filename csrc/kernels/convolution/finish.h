@@ -109,40 +109,49 @@ void finish_bytes(const FinishJob& shared_job) {
   finish_rows.template operator()<1>();
 }
 
-// float32(sum + offset) for one vector of channels.
-template <class S>
-FQ_INLINE typename S::F32 load_sum(const FinishJob& job, const void* row, int64_t channel) {
-  const auto total = [&]<class T>(TypeTag<T>) FQ_INLINE_LAMBDA {
-    using Sums = Vector<T, S::kLanes>;
-    Sums sums;
-    Sums offset;
-    std::memcpy(&sums, static_cast<const T*>(row) + channel, sizeof(Sums));
-    std::memcpy(&offset, static_cast<const T*>(job.offset) + channel, sizeof(Sums));
-    return __builtin_convertvector(sums + offset, typename S::F32);
-  };
-  if (job.sum_type == DType::int32) return total(TypeTag<int32_t>{});
-  if (job.sum_type == DType::int64) return total(TypeTag<int64_t>{});
-  return load<typename S::F32>(static_cast<const float*>(row) + channel);
+// Calls body(pixel, float32(sum + offset)) for one vector of channels of each pixel.
+template <class S, class Body>
+FQ_INLINE void for_each_sum(const FinishJob& job, int64_t channel, const Body& body) {
+  using F32 = typename S::F32;
+  using Wide = Vector<int64_t, S::kLanes>;
+  const auto* sums =
+      static_cast<const std::byte*>(job.sums) + channel * (job.sum_type == DType::int64 ? 8 : 4);
+  const auto offset = load<typename S::I32>(static_cast<const int32_t*>(job.offset) + channel);
+  for (int64_t pixel = 0; pixel < job.out.pixels; ++pixel, sums += job.sum_stride) {
+    F32 sum = load<F32>(sums);
+    if (job.sum_type == DType::int32) {
+      sum = convert<F32>(as<typename S::I32>(sum) + offset);
+    } else if (job.sum_type == DType::int64) [[unlikely]] {
+      Wide total;
+      Wide wide_offset;
+      std::memcpy(&total, sums, sizeof(Wide));
+      std::memcpy(&wide_offset, static_cast<const int64_t*>(job.offset) + channel, sizeof(Wide));
+      sum = __builtin_convertvector(total + wide_offset, F32);
+    }
+    body(pixel, sum);
+  }
 }
 
 // Sums of any type to results of any type.
 template <class S>
 void finish(const FinishJob& shared_job) {
+  using F32 = typename S::F32;
   const FinishJob job = shared_job;
   visit_stored(job.out_type, [&]<class T>(TypeTag<T>) FQ_INLINE_LAMBDA {
-    for (int64_t pixel = 0; pixel < job.out.pixels; ++pixel) {
-      const void* row = static_cast<const std::byte*>(job.sums) + pixel * job.sum_stride;
-      T* out = reinterpret_cast<T*>(job.out.data + job.out.offsets[pixel]);
-      for (int64_t c = 0; c < job.out.channels; c += S::kLanes) {
-        const auto real = apply_scale(load_sum<S>(job, row, c), job.multiplier + c, job.addend + c);
-        const int64_t count = min<int64_t>(S::kLanes, job.out.channels - c);
+    for (int64_t c = 0; c < job.out.channels; c += S::kLanes) {
+      const auto multiplier = load<F32>(job.multiplier + c);
+      const auto addend = load<F32>(job.addend + c);
+      const auto zero_point = load<typename S::I32>(job.zero_point + c);
+      const int64_t count = min<int64_t>(S::kLanes, job.out.channels - c);
+      for_each_sum<S>(job, c, [&](int64_t pixel, F32 sum) FQ_INLINE_LAMBDA {
+        T* out = reinterpret_cast<T*>(job.out.data + job.out.offsets[pixel]) + c;
+        const F32 real = apply_scale(sum, &multiplier, &addend);
         if constexpr (std::is_integral_v<T>) {
-          const auto zero_point = load<typename S::I32>(job.zero_point + c);
-          store_lanes<S>(out + c, round_and_clamp<S, T>(real, zero_point, job.min, job.max), count);
+          store_lanes<S>(out, round_and_clamp<S, T>(real, zero_point, job.min, job.max), count);
         } else {
-          store_reals<S>(out + c, real, count);
+          store_reals<S>(out, real, count);
         }
-      }
+      });
     }
   });
 }

@@ -54,10 +54,10 @@ void interleave(const InterleaveJob& shared_job) {
           : roomy_pixels(job.pixels.inside, job.source_pixel_stride, job.readable, kRead);
 
   // Few channels, lying densely, fill a vector with several pixels.
-  constexpr int kFold = Depth % Vectors == 0 ? Depth / Vectors : 1;
-  const bool folds = kFold > 1 && job.source_bytes * kFold == kRead &&
-                     job.source_pixel_stride == job.source_bytes &&
-                     job.pixel_stride == int64_t{Vectors} * S::kBytes;
+  constexpr int64_t kGrowth = Depth * (Widen ? 2 : 1);
+  constexpr int64_t kPiece = Depth * S::kBytes / kGrowth;
+  const bool flat = job.source_bytes < kRead && job.source_pixel_stride == job.source_bytes &&
+                    job.pixel_stride == job.source_bytes * kGrowth;
   for (int64_t repeat = 0; repeat < job.repeats; ++repeat) {
     const std::byte* lines[Depth];
     int64_t strides[Depth];
@@ -69,27 +69,31 @@ void interleave(const InterleaveJob& shared_job) {
       strides[i] = inside ? job.source_pixel_stride : 0;
     });
     std::byte* out = job.destination + repeat * job.repeat_stride;
-    // Takes Fold adjoining pixels at a time, and returns how many of `pixels` it has left.
-    const auto run = [&]<bool Whole, int Fold = 1>(const Recoding& recoding,
-                                                   int64_t pixels) FQ_INLINE_LAMBDA {
-      for (; pixels >= Fold; pixels -= Fold, out += Fold * job.pixel_stride) {
-        interleave_pixel<S, Depth, Widen, Fold * Vectors, Whole>(recoding, lines, job.source_bytes,
-                                                                 out);
-        unroll<Depth>([&](int i) FQ_INLINE_LAMBDA { lines[i] += Fold * strides[i]; });
+    const auto run = [&]<bool Whole>(const Recoding& recoding, int64_t pixels) FQ_INLINE_LAMBDA {
+      for (; pixels > 0; --pixels, out += job.pixel_stride) {
+        interleave_pixel<S, Depth, Widen, Vectors, Whole>(recoding, lines, job.source_bytes, out);
+        unroll<Depth>([&](int i) FQ_INLINE_LAMBDA { lines[i] += strides[i]; });
       }
-      return pixels;
     };
     pad(out, job.pixels.before);
-    int64_t rest = job.pixels.inside - whole;
-    if (folds) {
-      rest = run.template operator()<true, kFold>(job.recoding, job.pixels.inside);
-    } else if (!Widen && job.recoding.flip == 0) {
-      // With a constant of 0, the compiler drops a quarter of the loop's instructions.
-      run.template operator()<true>(Recoding{}, whole);
+    if (flat) {
+      int64_t bytes = job.pixels.inside * job.source_bytes;
+      for (; bytes >= kPiece; bytes -= kPiece, out += kPiece * kGrowth) {
+        interleave_pixel<S, Depth, Widen, Depth, true>(job.recoding, lines, kPiece, out);
+        unroll<Depth>([&](int i) FQ_INLINE_LAMBDA { lines[i] += strides[i] == 0 ? 0 : kPiece; });
+      }
+      if (bytes > 0)
+        interleave_pixel<S, Depth, Widen, Depth, false>(job.recoding, lines, bytes, out);
+      out += bytes * kGrowth;
     } else {
-      run.template operator()<true>(job.recoding, whole);
+      // With a constant flip of 0, the compiler drops a quarter of the loop's instructions.
+      if (!Widen && job.recoding.flip == 0) {
+        run.template operator()<true>(Recoding{}, whole);
+      } else {
+        run.template operator()<true>(job.recoding, whole);
+      }
+      run.template operator()<false>(job.recoding, job.pixels.inside - whole);
     }
-    run.template operator()<false>(job.recoding, rest);
     pad(out, job.pixels.after);
   }
 }

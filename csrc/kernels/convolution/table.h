@@ -13,6 +13,7 @@ constexpr int kMaxVectors = 4;  // In a panel: the output channels that one tile
 constexpr int kMaxDots = 6;
 
 constexpr int kResidentSteps = 3;
+constexpr int kPlanarRows = 4;
 constexpr int64_t kMaxVectorBytes = 64;
 constexpr int64_t kMaxPanelChannels = kMaxVectors * kMaxVectorBytes / 4;
 
@@ -117,7 +118,7 @@ struct SourceLine {
 };
 
 // Recodes and pads `depth` lines of up to a panel's channels, and mixes them so that each 32 bits
-// hold one element of each. It writes whole vectors, from left to right.
+// hold one element of each. It writes from left to right, and up to `depth` vectors too far.
 struct InterleaveJob {
   SourceLine lines[4];
   int64_t rows;
@@ -198,6 +199,8 @@ struct DotKernels {
   float cycles;  // For one step of one vector.
   TileKernels gemm;
   TileKernels lanewise;
+  Kernel<TileJob> planar;  // May be null.
+  int planar_vectors;
   Kernel<InterleaveJob> interleave[2][kMaxVectors];  // By whether it widens, then by width.
 };
 

@@ -1,5 +1,5 @@
 // The input and output transforms of exact integer Winograd convolution, F(Tile x Tile, 3 x 3).
-// ops/convolution/winograd.cpp has the weight transform and checks the bounds quoted here.
+// ops/convolution/winograd_parts.h has the weight transform and checks the bounds quoted here.
 #pragma once
 
 #include <cstdint>

@@ -27,7 +27,7 @@ struct Task {
   bool new_size;
   const std::byte* input;  // The whole tensor.
   const std::byte* other;  // The second operand of a matrix product.
-  std::byte* output;       // The box's first pixel, with adjacent channels.
+  std::byte* output;       // The box's first pixel.
   Extent output_strides;
   std::byte* scratch;
   const Epilogue& epilogue;
@@ -58,6 +58,8 @@ class Algorithm {
   // The share of its allowance of cache that a box would take.
   virtual double cache_share(const Extent& box) const = 0;
   virtual BoxCost cost(const Extent& box) const = 0;
+  // If not, a planar output is written with adjacent channels first, and transposed.
+  virtual bool writes_planes() const { return false; }
   // The input that the kernels take for real zero.
   virtual int32_t zero_point() const { return form_.zero_point; }
 
@@ -123,6 +125,8 @@ void propose_gemm(const Problem& problem, Isa isa, const kernels::DotKernels& do
                   Algorithms& found);
 void propose_lanewise(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
                       Algorithms& found);
+void propose_planar(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
+                    Algorithms& found);
 void propose_winograd(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
                       Algorithms& found);
 

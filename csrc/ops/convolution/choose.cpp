@@ -21,6 +21,7 @@ std::vector<std::string> convolution_kernels(Isa isa) {
   std::vector<std::string> names = {"winograd2", "winograd4"};
   for (const kernels::DotKernels& dot : dots_of(isa)) {
     if (dot.gemm.max_vectors > 0) names.push_back(join("gemm_", dot.name));
+    if (dot.planar != nullptr) names.push_back(join("planar_", dot.name));
     if (dot.lanewise.max_vectors > 0) names.push_back(join("lanewise_", dot.name));
   }
   return names;
@@ -46,6 +47,7 @@ Result<Choice> choose(const Problem& problem, const Filters& filters, Isa isa, i
     if (!suits(dot, problem, filters)) continue;
     if (dot.gemm.max_vectors > 0) propose_gemm(problem, isa, dot, algorithms);
     propose_lanewise(problem, isa, dot, algorithms);
+    propose_planar(problem, isa, dot, algorithms);
     if (dot.gemm.max_vectors > 0) propose_winograd(problem, isa, dot, algorithms);
   }
   if (!forced.empty()) {

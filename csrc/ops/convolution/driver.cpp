@@ -23,7 +23,7 @@ Driver::Driver(Choice choice, Epilogue epilogue, std::vector<Tensor> operands, T
   layout.reserve(sizeof(Worker));
   scratch_ = layout.reserve(algorithm.scratch_bytes());
   epilogue_scratch_ = layout.reserve(Epilogue::kScratchBytes);
-  if (problem.planar_output()) {
+  if (problem.planar_output() && !algorithm.writes_planes()) {
     const int64_t pixel_bytes = problem.channels.outputs() * element_size(problem.output.dtype);
     band_strides_ = dense_strides(choice_.tiling.box, pixel_bytes);
     band_ = layout.reserve(volume(choice_.tiling.box) * pixel_bytes);
@@ -115,7 +115,7 @@ void Driver::apply_followers(const Arguments& arguments, const Box& box,
 
 std::shared_ptr<const Operation> Driver::followed_by(const Operation& next, size_t position) const {
   const std::shared_ptr<const ByteMap> map = next.byte_map();
-  if (!map || band_ != 0) return nullptr;
+  if (!map || choice_.algorithm->problem().planar_output()) return nullptr;
   const Tensor& own = outputs[0];
   const auto lies_alike = [&](const Tensor& tensor) {
     if (tensor.sizes != own.sizes) return false;

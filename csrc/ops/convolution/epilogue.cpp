@@ -86,15 +86,24 @@ kernels::ByteEpilogue Epilogue::byte_epilogue(const Panel& panel) const {
           panel.first};
 }
 
+void Epilogue::run_to_bytes(kernels::Kernel<kernels::TileJob> kernel, const Panel& panel,
+                            kernels::TileJob job) const {
+  const kernels::ByteEpilogue constants = byte_epilogue(panel);
+  job.epilogue = &constants;
+  job.initial = &offset_[panel.first];
+  kernel(job);
+}
+
 void Epilogue::run(const kernels::DotKernels& dot, const kernels::TileKernels& tiles,
                    const Panel& panel, kernels::TileJob job, std::byte* scratch) const {
   const auto kernel = tiles.run[panel.vectors - 1];
+  if (makes_bytes()) return run_to_bytes(kernel, panel, job);
   int64_t pixel = 0;
   if (to_bytes_) {
     const kernels::ByteEpilogue constants = byte_epilogue(panel);
     job.epilogue = &constants;
     job.initial = &offset_[panel.first];
-    if (!integer_result_) return kernel(job);
+
     const auto& whole = integer_result_->byte_kernels().tiles[&dot - kernels_->dots];
     pixel = whole[&tiles == &dot.lanewise ? 1 : 0].run[panel.vectors - 1](job);
     job.epilogue = nullptr;

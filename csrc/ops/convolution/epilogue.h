@@ -46,6 +46,10 @@ class Epilogue {
   // Runs a tile kernel of `dot` for a panel, and stores its results in job.out.
   void run(const kernels::DotKernels& dot, const kernels::TileKernels& tiles, const Panel& panel,
            kernels::TileJob job, std::byte* scratch) const;
+  // Whether the float formula makes bytes of the sums in registers. Then this runs any such kernel.
+  bool makes_bytes() const { return to_bytes_ && !integer_result_; }
+  void run_to_bytes(kernels::Kernel<kernels::TileJob> kernel, const Panel& panel,
+                    kernels::TileJob job) const;
   // Stores the results for int32 sums [pixel][panel.vectors] that are in memory already.
   void finish(const int32_t* sums, const Panel& panel, const kernels::Destination& out,
               std::byte* scratch) const;

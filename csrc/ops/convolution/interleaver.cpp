@@ -76,7 +76,10 @@ Interleaver::Interleaver(const Problem& problem, const StagedForm& form, const L
       stager_(problem, form, largest_box, channels),
       stages_(lines.shifted() || problem.planar_input() ||
               !Stager::keeps_window(problem, kColumns)),
-      row_pixels_(stager_.staged_length(kColumns, largest_box[kColumns])) {}
+      row_pixels_(stager_.staged_length(kColumns, largest_box[kColumns])),
+      row_bytes_(
+          round_up(std::min(saturating_mul(row_pixels_, channels * 4), kMaxBytes), kCacheLine) +
+          lines.depth() * kernels::kMaxVectorBytes) {}
 
 InputStrides Interleaver::steps() const {
   InputStrides steps{dense_strides(blocks_, lines_.bundles()), {}};
@@ -86,7 +89,7 @@ InputStrides Interleaver::steps() const {
 }
 
 int64_t Interleaver::bytes() const {
-  return std::min(saturating_mul(rows(), saturating_mul(row_pixels_, channels_ * 4)), kMaxBytes);
+  return std::min(saturating_mul(rows(), row_bytes_), kMaxBytes);
 }
 
 int64_t Interleaver::scratch_bytes() const {
@@ -100,7 +103,8 @@ int64_t Interleaver::scratch_bytes() const {
 double Interleaver::cycles(const kernels::ConvolutionKernels& kernels) const {
   const double vectors = static_cast<double>(channels_) / kernels.lanes;
   // Mixing takes nearly as long for part of a vector of the source as for all of it.
-  const double mixes = std::ceil(vectors / static_cast<double>(lines_.depth()));
+  const double share = vectors / static_cast<double>(lines_.depth());
+  const double mixes = channels_ == problem_.channels.inputs() ? share : std::ceil(share);
   const double pixel = mixes * static_cast<double>(lines_.depth()) + 0.3 * vectors;
   return 60 + static_cast<double>(rows()) * (15 + static_cast<double>(row_pixels_) * pixel) +
          (stages_ ? stager_.cycles(kernels) : 0);
@@ -111,12 +115,12 @@ void Interleaver::run(Isa isa, const kernels::DotKernels& dot, const std::byte* 
   std::byte* staged = stages_ ? scratch + round_up(bytes(), kCacheLine) + kStagedSlack : nullptr;
   if (stages_) stager_.stage(isa, input, box, channels, staged);
   const int64_t lanes = targets::kernels_for<kernels::ConvolutionKernels>(isa).lanes;
-  const int64_t row_bytes = row_pixels_ * channels_ * 4;
+
   const int64_t bundles = lines_.bundles();
   kernels::InterleaveJob job;
   job.pixel_stride = channels_ * 4;
   job.repeats = ceil_div(box.size[kRows], lines_.block_rows());
-  job.repeat_stride = bundles * row_bytes;
+  job.repeat_stride = bundles * row_bytes_;
   // A kernel takes up to a panel's worth of channels.
   for (int64_t done = 0; done < channels.count; done += kernels::kMaxVectors * lanes) {
     const int64_t count = std::min(kernels::kMaxVectors * lanes, channels.count - done);
@@ -130,7 +134,7 @@ void Interleaver::run(Isa isa, const kernels::DotKernels& dot, const std::byte* 
         read_input(input, box, {channels.first + done, count}, at, job);
       }
       const int64_t row = (at[0] * blocks_[1] + at[1]) * blocks_[kRows] * bundles + at[2];
-      job.destination = scratch + row * row_bytes + done * 4;
+      job.destination = scratch + row * row_bytes_ + done * 4;
       kernel(job);
     });
   }

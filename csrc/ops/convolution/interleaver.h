@@ -65,6 +65,7 @@ class Interleaver {
   // The result has rows() rows, one for each bundle, of row_pixels() pixels.
   int64_t rows() const { return blocks_[0] * blocks_[1] * blocks_[kRows] * lines_.bundles(); }
   int64_t row_pixels() const { return row_pixels_; }
+  int64_t row_bytes() const { return row_bytes_; }
   // From one output, block or tap to the next: in rows, but in pixels along the columns.
   InputStrides steps() const;
 
@@ -91,6 +92,7 @@ class Interleaver {
   Stager stager_;
   bool stages_;  // Only if the input's rows cannot be read as they lie.
   int64_t row_pixels_;
+  int64_t row_bytes_;  // With room for the kernel to write too far.
 };
 
 }  // namespace fused_quant::convolution

@@ -46,7 +46,8 @@ class Lanewise final : public PackingAlgorithm {
       units_ /= dot.depth;
       mean_steps_ = static_cast<double>(problem.taps() * units_);
     } else {
-      pitch_ = round_up(pitch_, panels.lanes());
+      // Whole vectors keep the loads aligned, but very few channels are faster left dense.
+      if (2 * pitch_ > panels.lanes()) pitch_ = round_up(pitch_, panels.lanes());
       mean_steps_ =
           lines_.emplace(problem, dot.depth, block_rows).steps() * static_cast<double>(units_);
     }
@@ -147,14 +148,9 @@ class Lanewise final : public PackingAlgorithm {
   Source source_for(const Extent& box) const {
     if (lines_) {
       const Interleaver array(problem(), form(), *lines_, box, pitch_);
-      const int64_t pixel_bytes = pitch_ * kUnitBytes;
-      return {array.rows(),
-              array.row_pixels(),
-              pixel_bytes,
-              array.row_pixels() * pixel_bytes,
-              array.steps(),
-              array.scratch_bytes(),
-              array.cycles(kernels())};
+
+      return {array.rows(),  array.row_pixels(),    pitch_ * kUnitBytes,    array.row_bytes(),
+              array.steps(), array.scratch_bytes(), array.cycles(kernels())};
     }
     const Stager array(problem(), form(), box, pitch_);
     const Extent& strides = array.strides();

@@ -6,10 +6,6 @@ namespace {
 // Planes are transposed fastest from adjacent pixels, even if up to this many go unused.
 constexpr int64_t kMostSkipped = 4;
 
-bool is_pointwise(const Axis& axis) {
-  return axis.kernel == 1 && axis.stride == 1 && axis.before == 0 && axis.input == axis.output;
-}
-
 }  // namespace
 
 std::vector<Axis> merge_axes(const std::vector<Axis>& axes, bool planar_input) {
@@ -25,8 +21,8 @@ std::vector<Axis> merge_axes(const std::vector<Axis>& axes, bool planar_input) {
       axis.stride = 1;
       axis.input = axis.output;
     }
-    if (is_pointwise(axis) && axis.output == 1) continue;
-    if (!merged.empty() && is_pointwise(merged.back()) && is_pointwise(axis) &&
+    if (axis.pointwise() && axis.output == 1) continue;
+    if (!merged.empty() && merged.back().pointwise() && axis.pointwise() &&
         merged.back().input_stride == axis.input * axis.input_stride &&
         merged.back().output_stride == axis.output * axis.output_stride) {
       axis.input = axis.output = axis.output * merged.back().output;

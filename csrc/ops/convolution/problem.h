@@ -51,6 +51,7 @@ struct Axis {
   int64_t window(int64_t outputs) const {
     return (outputs - 1) * stride + (kernel - 1) * dilation + 1;
   }
+  bool pointwise() const { return kernel == 1 && stride == 1 && before == 0 && input == output; }
   bool reads_padding() const { return before > 0 || window(output) - before > input; }
 };
 
@@ -79,7 +80,8 @@ struct Problem {
   Channels channels;
   Elements input;
   Elements output;
-  int32_t zero_point = 0;  // The input's.
+  int32_t zero_point = 0;     // The input's.
+  bool byte_results = false;  // Whether a ByteEpilogue can make the results.
 
   // One field of every axis.
   Extent along(int64_t Axis::* field) const {

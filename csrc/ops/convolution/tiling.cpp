@@ -19,6 +19,7 @@ constexpr double kExposed = 0.3;
 // Layers that are split by pixels pass them on within each core. One that is split by channels
 // moves its input and its output between cores, which is slow.
 constexpr double kCyclesPerMovedByte = 0.5;
+constexpr double kCyclesPerTransposedByte = 0.1;
 
 // The size, in whole granules, that cuts `length` into at most `count` boxes most evenly.
 int64_t even_size(int64_t length, int64_t count, int64_t granule) {
@@ -72,6 +73,19 @@ bool shrink(const Algorithm& algorithm, Extent& box) {
   return false;
 }
 
+// What a task spends on moving its pixels between cores, and on transposing its results.
+double moving_cycles(const Algorithm& algorithm, const Extent& box, int64_t splits) {
+  const Problem& problem = algorithm.problem();
+  const auto read =
+      static_cast<double>(problem.channels.inputs() * element_size(problem.input.dtype));
+  const auto written =
+      static_cast<double>(problem.channels.outputs() * element_size(problem.output.dtype));
+  const bool transposes = problem.planar_output() && !algorithm.writes_planes();
+  const double pixel = (splits > 1 ? kCyclesPerMovedByte * (read + written) : 0) +
+                       (transposes ? kCyclesPerTransposedByte * written : 0);
+  return pixel * static_cast<double>(volume(box)) / static_cast<double>(splits);
+}
+
 Tiling evaluate(const Algorithm& algorithm, const Extent& box, const BoxCost& cost, int64_t splits,
                 int workers) {
   Tiling tiling{.box = box, .splits = splits, .workers = workers};
@@ -92,13 +106,9 @@ Tiling evaluate(const Algorithm& algorithm, const Extent& box, const BoxCost& co
   const double loading =
       weights / kColdBytesPerCycle +
       (weights > kCachedWeightBytes ? (rounds - 1) * weights / kWarmBytesPerCycle : 0);
-  const Problem& problem = algorithm.problem();
-  const int64_t pixel_bytes = problem.channels.inputs() * element_size(problem.input.dtype) +
-                              problem.channels.outputs() * element_size(problem.output.dtype);
-  const double moved =
-      splits > 1 ? static_cast<double>(volume(box) * pixel_bytes) / static_cast<double>(splits) : 0;
-  tiling.cycles = boxes * (cost.prepare + kCyclesPerMovedByte * moved) + rounds * kTaskCycles +
-                  std::max(multiplying, loading) + kExposed * std::min(multiplying, loading);
+  tiling.cycles = boxes * (cost.prepare + moving_cycles(algorithm, box, splits)) +
+                  rounds * kTaskCycles + std::max(multiplying, loading) +
+                  kExposed * std::min(multiplying, loading);
   return tiling;
 }
 

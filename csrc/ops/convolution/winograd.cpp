@@ -1,9 +1,5 @@
 // Exact integer Winograd convolution. A tile of 4x4 outputs takes 36 products per channel pair
-// instead of 144, and a tile of 2x2 takes 16 instead of 36.
-//
-// Any other kernel is cut into parts of up to 3x3 taps, each over its own shifted and strided view
-// of the input, and the parts are summed like further channels. Dilation spaces out a tile's
-// outputs. Positions where a part's transformed weights are all zero are skipped.
+// instead of 144, and a tile of 2x2 takes 16 instead of 36. Dilation spaces out a tile's outputs.
 //
 // The identity holds for any input bytes, so a tile that overhangs the staged array may read
 // whatever lies there: that reaches only outputs that are dropped.
@@ -11,6 +7,7 @@
 #include <optional>
 
 #include "ops/convolution/algorithm.h"
+#include "ops/convolution/winograd_parts.h"
 #include "targets/dispatch.h"
 
 namespace fused_quant::convolution {
@@ -20,82 +17,17 @@ constexpr double kCacheShare = 0.68;  // The rest is for the weights that stream
 constexpr int64_t kMostTaps = 343;
 constexpr int64_t kTilesAtOnce = 2;  // Through the output transform and the epilogue.
 
-struct Variant {
-  int64_t tile;
-  // The weight transform, scaled to integers. kernels/convolution/winograd.h undoes the scale.
-  std::array<std::array<float, 3>, 6> transform;
-  int64_t gain;      // The most that two passes of it can enlarge a weight.
-  int64_t sum_bits;  // Sums below 2^sum_bits in size come out exact.
-  double input_ops;  // Vector instructions for one tile.
-  double output_ops;
-  kernels::WinogradKernels kernels::ConvolutionKernels::* kernels;
-
-  int64_t span() const { return tile + 2; }
-  int64_t positions() const { return span() * span(); }
-};
-
-constexpr std::array<Variant, 2> kVariants = {{
-    {2,
-     {{{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}}},
-     9,
-     29,
-     80,
-     50,
-     &kernels::ConvolutionKernels::winograd2},
-    {4,
-     {{{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}}},
-     144,
-     25,
-     290,
-     240,
-     &kernels::ConvolutionKernels::winograd4},
-}};
-
-// Three places along an axis that hold taps first, first + stride and first + 2 * stride, as far
-// as the kernel has them. A lone tap goes in the middle, where it leaves both ends at zero.
-struct Triple {
-  int64_t first;
-  std::array<bool, 3> used;
-
-  bool reaches(int64_t position, const Variant& variant) const {
-    return position == 0 ? used[0] : position < variant.span() - 1 || used[2];
-  }
-};
-
-std::vector<Triple> triples_of(const Axis& axis) {
-  std::vector<Triple> triples;
-  for (int64_t phase = 0; phase < std::min(axis.stride, axis.kernel); ++phase) {
-    for (int64_t tap = phase; tap < axis.kernel; tap += 3 * axis.stride) {
-      const int64_t count = ceil_div(axis.kernel - tap, axis.stride);
-      triples.push_back({count == 1 ? tap - axis.stride : tap, {count > 1, true, count > 2}});
-    }
-  }
-  return triples;
-}
-
-struct Part {
-  Extent first_tap;
-  Triple rows;
-  Triple columns;
-};
-
 class Winograd final : public PackingAlgorithm {
  public:
   Winograd(const Problem& problem, Isa isa, const kernels::DotKernels& dot, const Panels& panels,
-           const Variant& variant)
+           const WinogradVariant& variant)
       : PackingAlgorithm(join("winograd", variant.tile), problem, isa, dot, DType::uint8, panels),
         variant_(variant),
+        parts_(problem, variant),
         part_steps_(ceil_div(problem.channels.group_inputs, dot.depth)),
         pixel_bytes_(round_up(problem.channels.inputs(), 2 * panels.lanes()) * 2) {
-    const Extent kernel = problem.along(&Axis::kernel);
-    for_each_index({kernel[0], kernel[1], 1, 1}, [&](const Extent& plane) {
-      for (const Triple& rows : triples_of(problem.axes[kRows])) {
-        for (const Triple& columns : triples_of(problem.axes[kColumns])) {
-          parts_.push_back({{plane[0], plane[1], rows.first, columns.first}, rows, columns});
-        }
-      }
-    });
-    for_each_product([&](int64_t /*position*/, int64_t /*part*/) { total_steps_ += part_steps_; });
+    parts_.for_each_product(
+        [&](int64_t /*position*/, int64_t /*part*/) { total_steps_ += part_steps_; });
   }
 
   Extent granule() const override {
@@ -105,8 +37,8 @@ class Winograd final : public PackingAlgorithm {
 
   double cache_share(const Extent& box) const override {
     const auto tiles = static_cast<double>(tile_count(box));
-    return (tiles * static_cast<double>(variant_.positions() * (std::ssize(parts_) * pixel_bytes_ +
-                                                                panels().width() * 4)) +
+    return (tiles * static_cast<double>(variant_.positions() *
+                                        (parts_.count() * pixel_bytes_ + panels().width() * 4)) +
             static_cast<double>(stager_for(box).staged_bytes())) /
            (kCacheShare * kernels().cache_bytes);
   }
@@ -114,7 +46,7 @@ class Winograd final : public PackingAlgorithm {
   BoxCost cost(const Extent& box) const override {
     const int64_t tiles = tile_count(box);
     const double op = kernels().cycles_per_op * static_cast<double>(tiles);
-    const int64_t input_vectors = std::ssize(parts_) * pixel_bytes_ / (4 * panels().lanes());
+    const int64_t input_vectors = parts_.count() * pixel_bytes_ / (4 * panels().lanes());
     const int64_t positions = variant_.positions();
     return {
         stager_for(box).cycles(kernels()) +
@@ -129,12 +61,7 @@ class Winograd final : public PackingAlgorithm {
   }
 
   Status prepare(const Filters& filters, const Extent& largest_box) override {
-    // Inputs are centred, so they are at most 128 in size.
-    FQ_REQUIRE_AS(unsupported,
-                  128 * filters.largest_magnitude() < (int64_t{1} << variant_.sum_bits),
-                  "the filters' sums could overflow ", name());
-    FQ_REQUIRE_AS(unsupported, std::max(filters.max(), -filters.min()) * variant_.gain <= INT16_MAX,
-                  "the transformed weights of ", name(), " could overflow");
+    FQ_TRY(check_exact(variant_, filters));
     const Stager& stager = stager_.emplace(stager_for(largest_box));
     const int64_t tiles = tile_count(largest_box);
     // An odd number of lines spreads the positions over the cache's sets. It also leaves room for
@@ -144,7 +71,7 @@ class Winograd final : public PackingAlgorithm {
     };
     input_plane_ = plane(pixel_bytes_);
     product_plane_ = plane(panels().width() * 4);
-    const int64_t transformed_bytes = std::ssize(parts_) * variant_.positions() * input_plane_;
+    const int64_t transformed_bytes = parts_.count() * variant_.positions() * input_plane_;
     FQ_TRY(check_step_reach(std::max(stager.staged_bytes(), transformed_bytes)));
     // Tiles reach at most this far before and after the staged array.
     const int64_t margin = input_spacing(kRows) + input_spacing(kColumns);
@@ -160,10 +87,10 @@ class Winograd final : public PackingAlgorithm {
 
     FQ_ASSIGN(const auto filter, Buffer<float>::allocate(filters.size()));
     const FilterSource source{
-        std::ssize(parts_) * variant_.positions() * problem().channels.group_inputs,
+        parts_.count() * variant_.positions() * problem().channels.group_inputs,
         [&](int64_t channel, float* values) {
           filters.read(channel, false, filter.data());
-          transform_filter(filter.data(), values);
+          parts_.transform(filter.data(), values);
         }};
     const std::string format =
         join(problem().axes[kRows].stride, ",", problem().axes[kColumns].stride, ",",
@@ -220,47 +147,12 @@ class Winograd final : public PackingAlgorithm {
     return {problem(), form(), box, problem().channels.inputs()};
   }
 
-  // Positions run column by column.
-  template <class Body>
-  void for_each_product(const Body& body) const {
-    for (int64_t position = 0; position < variant_.positions(); ++position) {
-      for (int64_t part = 0; part < std::ssize(parts_); ++part) {
-        if (parts_[part].rows.reaches(position % variant_.span(), variant_) &&
-            parts_[part].columns.reaches(position / variant_.span(), variant_)) {
-          body(position, part);
-        }
-      }
-    }
-  }
-
-  // Gives [part][position][channel]. Floats hold these integers exactly.
-  void transform_filter(const float* filter, float* values) const {
-    const int64_t inputs = problem().channels.group_inputs;
-    const Extent tap_strides = dense_strides(problem().along(&Axis::kernel), inputs);
-    std::fill_n(values, std::ssize(parts_) * variant_.positions() * inputs, 0.0F);
-    for_each_product([&](int64_t position, int64_t index) {
-      const Part& part = parts_[index];
-      float* __restrict out = values + (index * variant_.positions() + position) * inputs;
-      for_each_index({1, 1, 3, 3}, [&](const Extent& place) {
-        const float factor = variant_.transform[position % variant_.span()][place[kRows]] *
-                             variant_.transform[position / variant_.span()][place[kColumns]];
-        if (factor == 0 || !part.rows.used[place[kRows]] || !part.columns.used[place[kColumns]])
-          return;
-        Extent tap = part.first_tap;
-        for (const int axis : {kRows, kColumns})
-          tap[axis] += place[axis] * problem().axes[axis].stride;
-        const float* __restrict in = filter + dot(tap, tap_strides);
-        for (int64_t c = 0; c < inputs; ++c) out[c] += factor * in[c];
-      });
-    });
-  }
-
   Terms list_steps() {
     const int64_t inputs = problem().channels.group_inputs;
     const int64_t depth = dot_kernels().depth;
     std::vector<std::vector<int32_t>> lists(variant_.positions());
     Terms terms;
-    for_each_product([&](int64_t position, int64_t part) {
+    parts_.for_each_product([&](int64_t position, int64_t part) {
       for (int64_t c = 0; c < part_steps_ * depth; ++c) {
         const int64_t offset = part * variant_.positions() * input_plane_ + c * 2;
         if (c % depth == 0) lists[position].push_back(static_cast<int32_t>(offset));
@@ -306,10 +198,10 @@ class Winograd final : public PackingAlgorithm {
   void transform_input(const Task& task, int64_t tiles) const {
     const int64_t inputs = problem().channels.inputs();
     stager_->stage(isa(), task.input, task.box, {0, inputs}, task.scratch + staged_);
-    for (int64_t part = 0; part < std::ssize(parts_); ++part) {
+    for (int64_t part = 0; part < parts_.count(); ++part) {
       (kernels().*variant_.kernels)
           .input({.input = task.scratch + staged_ +
-                           dot(parts_[part].first_tap, stager_->input_strides().taps),
+                           dot(parts_.first_tap(part), stager_->input_strides().taps),
                   .tile_offsets = offsets_at(task, input_offsets_),
                   .tiles = tiles,
                   .row_stride = input_spacing(kRows),
@@ -341,8 +233,8 @@ class Winograd final : public PackingAlgorithm {
     }
   }
 
-  const Variant& variant_;
-  std::vector<Part> parts_;
+  const WinogradVariant& variant_;
+  WinogradParts parts_;
   int64_t part_steps_;
   int64_t total_steps_ = 0;  // Over all positions.
   int64_t pixel_bytes_;      // Of transformed input, at one position of one tile.
@@ -378,7 +270,7 @@ void propose_winograd(const Problem& problem, Isa isa, const kernels::DotKernels
   }
   const int64_t lanes = targets::kernels_for<kernels::ConvolutionKernels>(isa).lanes;
   const Panels panels(channels.groups, channels.group_outputs, lanes, dot.gemm.max_vectors);
-  for (const Variant& variant : kVariants) {
+  for (const WinogradVariant& variant : kWinogradVariants) {
     found.push_back(std::make_unique<Winograd>(problem, isa, dot, panels, variant));
   }
 }

@@ -1,5 +1,6 @@
 #include "kernels/convolution/finish.h"
 #include "kernels/convolution/interleave.h"
+#include "kernels/convolution/planar.h"
 #include "kernels/convolution/stage.h"
 #include "kernels/convolution/table.h"
 #include "kernels/convolution/tile.h"
@@ -40,6 +41,9 @@ constexpr DotKernels dot_kernels(Use<Dot, Centicycles, GemmRows, LanewiseRows> /
       dot.interleave[0][v] = interleave<S, Dot::kDepth, false, v + 1>;
       if constexpr (Dot::kDepth == 2) dot.interleave[1][v] = interleave<S, 2, true, v + 1>;
     });
+    constexpr int kVectors = tile_kernels<Dot, false>(GemmRows{}).max_vectors;
+    if constexpr (kVectors > 0) dot.planar = run_planar<Dot, kVectors>;
+    dot.planar_vectors = kVectors;
   }
   return dot;
 }
