@@ -22,13 +22,19 @@ add_library(fused_quant ${core_sources} ${csrc}/targets/isa.cpp)
 add_library(fused_quant::fused_quant ALIAS fused_quant)
 fused_quant_internal(fused_quant)
 target_include_directories(fused_quant PUBLIC $<BUILD_INTERFACE:${csrc}/include>)
-# Planning is not hot, and -O3 would double its size and build time.
+# The hot loops are in the kernels, and -O3 would double the size and build time of the rest.
 target_compile_options(fused_quant PRIVATE $<$<CONFIG:Release>:-O2>)
 
 # The loops that read, transform and pack weights are worth vectorizing.
 set_source_files_properties(
   ${csrc}/ops/convolution/filters.cpp ${csrc}/ops/convolution/winograd_parts.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+
+# These only check arguments and make plans, and are much of a small program's size.
+set(planning_sources validate conversion convolution/choose convolution/convolution
+  convolution/edges convolution/layer convolution/tiling convolution/weights elementwise/formula)
+list(TRANSFORM planning_sources REPLACE ".+" "${csrc}/ops/\\0.cpp")
+set_source_files_properties(${planning_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 # Only these objects get an instruction set's flags: see csrc/targets/dispatch.h.
 file(GLOB family_sources CONFIGURE_DEPENDS ${csrc}/targets/families/*.cpp)
