@@ -188,8 +188,8 @@ Result<Plan> plan_bmm(const Operand& inp, const Operand& other, const Output& ou
   const Dims& b = other.tensor.sizes;
   FQ_REQUIRE(a.size() == 3 && b.size() == 3 && a[0] == b[0] && a[2] == b[1],
              "inp and other must have sizes [B, M, K] and [B, K, N], got ", a, " and ", b);
-  FQ_REQUIRE_AS(unsupported, a[2] <= kMaxFilterSize, "inp has ", a[2], " columns; the most is ",
-                kMaxFilterSize);
+  FQ_REQUIRE_AS(unsupported, std::max(a[2], b[2]) <= kMaxFilterSize, "inp has ", a[2],
+                " columns and other has ", b[2], "; the most is ", kMaxFilterSize);
   const Dims sizes = {a[0], a[1], b[2]};
   FQ_ASSIGN(const CheckedOperand result, check_output(out, sizes, false));
 

@@ -85,7 +85,9 @@ Status convert_edges(const PreparedWeights& weights, const Roles& roles, Edges& 
     return dense_with_innermost(dtype, tensor.sizes, roles.channel);
   };
   // The phases of a transposed convolution would each transpose every plane, with a stride.
+  // Leading axes that do not merge into kAxes would take a step for each of their indices.
   const auto slow = [&](const Tensor& tensor) {
+    if (roles.batch_axes > kAxes) return tensor.strides != contiguous_strides(tensor.sizes);
     return weights.phases.size() > 2 && tensor.sizes[roles.channel] > 1 &&
            tensor.strides[roles.channel] != 1;
   };

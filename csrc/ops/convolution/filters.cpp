@@ -53,9 +53,10 @@ void Filters::read(int64_t channel, bool real, float* values) const {
       }
     };
     const int64_t run = step.qparam == 0 ? inputs : 1;
-    for (const WeightIndex& tap : layout_.taps) {
-      for (int64_t i = 0; i < inputs; i += run) read_run(filter + tap + step * i, run);
-    }
+    for_each_index(layout_.taps, [&](const Extent& index) {
+      const WeightIndex tap = filter + layout_.tap(index);
+      for (int64_t i = 0; i < inputs; i += run) read_run(tap + step * i, run);
+    });
   });
 }
 

@@ -32,7 +32,16 @@ struct FilterLayout {
   WeightIndex group;
   WeightIndex output;  // Within a group, as is `input`.
   WeightIndex input;
-  std::vector<WeightIndex> taps;
+  // The taps form a grid, whose first axes are the spatial ones.
+  Extent taps{};
+  WeightIndex first_tap;
+  std::array<WeightIndex, kAxes> tap_steps;
+
+  WeightIndex tap(const Extent& index) const {
+    WeightIndex at = first_tap;
+    for (int axis = 0; axis < kAxes; ++axis) at = at + tap_steps[axis] * index[axis];
+    return at;
+  }
 
   WeightIndex filter(int64_t channel) const {
     return group * (channel / channels.group_outputs) + output * (channel % channels.group_outputs);
@@ -50,14 +59,14 @@ using PackedWeights = std::shared_ptr<const Buffer<std::byte>>;
 class Filters {
  public:
   // `weight` must outlive this. If `exact`, it holds bytes, with one scale per filter.
-  Filters(const CheckedOperand& weight, FilterLayout layout, bool exact)
-      : weight_(weight), layout_(std::move(layout)), exact_(exact) {}
+  Filters(const CheckedOperand& weight, const FilterLayout& layout, bool exact)
+      : weight_(weight), layout_(layout), exact_(exact) {}
   // Finds the sums and extremes of exact filters.
   Status measure();
 
   bool exact() const { return exact_; }
   const Channels& channels() const { return layout_.channels; }
-  int64_t size() const { return std::ssize(layout_.taps) * channels().group_inputs; }
+  int64_t size() const { return volume(layout_.taps) * channels().group_inputs; }
 
   // Exact filters only:
   float scale(int64_t channel) const;

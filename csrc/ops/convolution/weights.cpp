@@ -71,6 +71,20 @@ Result<Channels> check_channels(const Tensor& weight, const ConvolutionOptions& 
   return Channels{groups, group_inputs, split};
 }
 
+// Planning keeps something for each output channel of each phase, however little memory an
+// expanded or empty weight takes.
+Status check_plan_size(const PreparedWeights& prepared) {
+  constexpr int64_t kMaxPhases = int64_t{1} << 18;
+  FQ_REQUIRE_AS(unsupported, prepared.channels.outputs() <= kMaxFilterSize, "weight has ",
+                prepared.channels.outputs(), " output channels; the most is ", kMaxFilterSize);
+  if (prepared.form != WeightForm::transposed) return {};
+  int64_t phases = 1;
+  for (const Window& window : prepared.windows) phases *= std::min(window.stride, window.kernel);
+  FQ_REQUIRE_AS(unsupported, phases <= kMaxPhases, "weight has ", phases,
+                " taps within one stride; the most is ", kMaxPhases);
+  return {};
+}
+
 // Taps t and u of a transposed convolution land on the same outputs if stride divides
 // (t - u) * dilation.
 std::vector<TapRun> tap_runs(const Window& window, bool transposed) {
@@ -103,29 +117,26 @@ Status add_phases(PreparedWeights& prepared) {
                       (qparam_axis == axes.input && channels.group_inputs == 1));
 
   // Each axis multiplies the phases found so far by its own runs of taps.
-  using Partial = std::pair<std::vector<TapRun>, std::vector<WeightIndex>>;
-  std::vector<Partial> partials = {{{}, {WeightIndex{}}}};
+  using Partial = std::pair<std::vector<TapRun>, FilterLayout>;
+  std::vector<Partial> partials = {{{}, no_taps}};
+  partials[0].second.taps = {1, 1, 1, 1};
   for (int64_t i = 0; i < std::ssize(prepared.windows); ++i) {
+    const WeightIndex along = step(axes.first_spatial + i);
     std::vector<Partial> longer;
-    for (const auto& [runs, taps] : partials) {
+    for (const Partial& partial : partials) {
       for (const TapRun& run : tap_runs(prepared.windows[i], transposed)) {
-        Partial& next = longer.emplace_back(runs, std::vector<WeightIndex>{});
-        next.first.push_back(run);
-        for (const WeightIndex& tap : taps) {
-          for (int64_t t = 0; t < run.count; ++t) {
-            next.second.push_back(tap + step(axes.first_spatial + i) * (run.first + t * run.step));
-          }
-        }
+        auto& [runs, layout] = longer.emplace_back(partial);
+        runs.push_back(run);
+        layout.taps[i] = run.count;
+        layout.first_tap = layout.first_tap + along * run.first;
+        if (run.count > 1) layout.tap_steps[i] = along * run.step;
       }
     }
     partials = std::move(longer);
   }
-  partials.emplace_back();
-  for (auto& [runs, taps] : partials) {
-    FilterLayout layout = no_taps;
-    layout.taps = std::move(taps);
-    FQ_TRY(prepared.phases.emplace_back(std::move(runs), weight, std::move(layout), exact)
-               .filters.measure());
+  partials.push_back({{}, no_taps});
+  for (auto& [runs, layout] : partials) {
+    FQ_TRY(prepared.phases.emplace_back(std::move(runs), weight, layout, exact).filters.measure());
   }
   return {};
 }
@@ -147,6 +158,7 @@ Result<Weights> Weights::prepare(const Operand& weight, const ConvolutionOptions
   FQ_REQUIRE_AS(unsupported, std::max(taps, prepared->filter_size) <= kMaxFilterSize,
                 "weight has sizes ", weight.tensor.sizes, ", but a filter may hold at most ",
                 kMaxFilterSize, " values");
+  FQ_TRY(check_plan_size(*prepared));
   if (ownership == Ownership::copy) {
     const int64_t bytes = weight.tensor.numel() * element_size(weight.tensor.dtype);
     FQ_ASSIGN(prepared->copy, Buffer<std::byte>::allocate(bytes));

@@ -37,8 +37,9 @@ struct TapRun {
 // Filters that are applied together. A transposed convolution has one for each combination of
 // taps that land on the same outputs, in falling order; any other has just one.
 struct Phase {
-  Phase(std::vector<TapRun> tap_runs, const CheckedOperand& weight, FilterLayout layout, bool exact)
-      : taps(std::move(tap_runs)), filters(weight, std::move(layout), exact) {}
+  Phase(std::vector<TapRun> tap_runs, const CheckedOperand& weight, const FilterLayout& layout,
+        bool exact)
+      : taps(std::move(tap_runs)), filters(weight, layout, exact) {}
 
   std::vector<TapRun> taps;
   Filters filters;
