@@ -16,7 +16,17 @@ CPP_FILES = $(shell git ls-files '*.cpp' '*.h')
 build_project = $(BIN)/cmake -S $(1) -B build/$(1) -G Ninja -DCMAKE_BUILD_TYPE=Release \
   -DCMAKE_PREFIX_PATH=$(CURDIR)/build/prefix && $(BIN)/cmake --build build/$(1)
 
-.PHONY: example-cpp example-executorch test-embedding test-cross test-cuda
+# Builds the targets $(3) in build/$(1), with the CMake options $(2). Clang compiles the kernels
+# under sanitizers far faster than GCC does, and brings libFuzzer.
+CLANG ?= clang++-19
+SECONDS ?= 600
+build_sanitized = $(BIN)/cmake -S . -B build/$(1) -G Ninja -DCMAKE_CXX_COMPILER=$(CLANG) \
+  -DCMAKE_BUILD_TYPE=None -DFUSED_QUANT_TESTS=ON $(2) && \
+  $(BIN)/cmake --build build/$(1) -j $(JOBS) --target $(3)
+ADDRESS := -DFUSED_QUANT_SANITIZE=address,undefined
+THREAD := -DFUSED_QUANT_SANITIZE=thread -DFUSED_QUANT_ISAS=portable
+
+.PHONY: example-cpp example-executorch test-embedding test-cross test-cuda test-sanitize fuzz
 .PHONY: build test test-cpp test-python demo bench lint format test-package clean
 
 build: $(BUILT)
@@ -35,6 +45,19 @@ test-cross: $(VENV)/.group-base
 
 test-cuda: $(BUILT) $(VENV)/.group-test $(VENV)/.group-cuda
 	$(BIN)/python -m pytest tests/cuda $(ARGS)
+
+test-sanitize: $(VENV)/.group-base
+	$(call build_sanitized,address,$(ADDRESS),all)
+	$(BIN)/ctest --test-dir build/address --output-on-failure --parallel $(JOBS)
+	$(call build_sanitized,thread,$(THREAD),test_threads test_program)
+	build/thread/test_threads
+	build/thread/test_program
+
+fuzz: $(VENV)/.group-base
+	$(call build_sanitized,address,$(ADDRESS),fuzz_arguments)
+	mkdir -p build/corpus
+	build/address/fuzz_arguments build/corpus -max_total_time=$(SECONDS) -max_len=64 \
+	  -len_control=0 -timeout=10 -artifact_prefix=build/ $(ARGS)
 
 demo: $(BUILT)
 	$(BIN)/python -m examples.demo $(ARGS)

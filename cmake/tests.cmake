@@ -33,3 +33,8 @@ if(FUSED_QUANT_SIMDE)
   set_source_files_properties(${csrc}/targets/isa.cpp PROPERTIES
     COMPILE_OPTIONS "-D__builtin_cpu_supports(feature)=true")
 endif()
+
+set(FUSED_QUANT_SANITIZE "" CACHE STRING "Clang's sanitizers, such as address,undefined or thread")
+if(FUSED_QUANT_SANITIZE)
+  include(${CMAKE_CURRENT_LIST_DIR}/sanitize.cmake)
+endif()
