@@ -197,6 +197,7 @@ class Loader {
     const std::vector<Argument> arguments =
         words_.list([&] { return argument(position++ < (*op)->input_arguments, inputs); });
     CallOptions options{options_};
+    options.plan.whole_model = true;
     std::vector<Place> outputs = words_.list([&] {
       options.out_strides.emplace_back(words_.integers());
       return place();

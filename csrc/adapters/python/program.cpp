@@ -40,7 +40,8 @@ Plan plan_operator(std::string_view name, const py::sequence& arguments,
                    std::vector<std::optional<Dims>> out_strides, int threads,
                    LayerWeights* weights) {
   Converter converter;
-  const CallOptions options{torch::plan_options(threads), std::move(out_strides), weights};
+  CallOptions options{torch::plan_options(threads), std::move(out_strides), weights};
+  options.plan.whole_model = true;
   return unwrap(unwrap(find_operator(name))->plan(converter.arguments(arguments), options));
 }
 

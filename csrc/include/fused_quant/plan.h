@@ -29,6 +29,9 @@ struct PlanOptions {
   int threads = 1;         // The most that a run will use. Each needs its own share of workspace.
   std::optional<Isa> isa;  // default_isa() if absent.
   std::string kernel;      // Forces a convolution kernel by name, for tests and benchmarks.
+  // Whether many other plans run between two runs of this one. Its weights then come from memory,
+  // which favours kernels that pack them smaller.
+  bool whole_model = false;
 };
 
 class Operation;

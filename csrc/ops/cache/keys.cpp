@@ -90,7 +90,8 @@ std::optional<std::string> plan_key(const Operator& op, std::span<const Argument
   KeyWriter key;
   // The address comes early, because keys are compared from the front.
   key.write(Kind::plan, weight != nullptr ? weight->data : nullptr, op.name, arguments);
-  key.write(options.plan.threads, options.plan.isa, options.plan.kernel, options.out_strides);
+  key.write(options.plan.threads, options.plan.isa, options.plan.kernel, options.plan.whole_model,
+            options.out_strides);
   for (size_t position = op.input_arguments; position < arguments.size(); ++position) {
     for (const Tensor& constant : tensors_in(arguments[position])) {
       if (&constant != weight && !key.write_contents(constant)) return std::nullopt;

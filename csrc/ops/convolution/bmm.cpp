@@ -160,7 +160,7 @@ Result<std::shared_ptr<const Operation>> make_product(
     problem.axes[kRows + i].output_stride = out.tensor.strides[i] * element;
   const Panels panels(1, out.tensor.sizes[2], kernels.lanes, dot.gemm.max_vectors);
   auto algorithm = std::make_shared<MatrixProduct>(problem, as_pixels(other), isa, dot, panels);
-  const Tiling tiling = choose_tiling(*algorithm, threads);
+  const Tiling tiling = choose_tiling(*algorithm, {.threads = threads});
   FQ_TRY(algorithm->lay_out(tiling.box));
 
   const int64_t largest_product = int64_t{algorithm->form().largest} * 255;

@@ -40,8 +40,10 @@ bool suits(const kernels::DotKernels& dot, const Problem& problem, const Filters
 
 }  // namespace
 
-Result<Choice> choose(const Problem& problem, const Filters& filters, Isa isa, int threads,
-                      std::string_view forced) {
+Result<Choice> choose(const Problem& problem, const Filters& filters, Isa isa,
+                      const PlanOptions& options) {
+  // Filters with no weights give the bias alone, which any choice of kernel must allow.
+  const std::string_view forced = filters.size() > 0 ? std::string_view(options.kernel) : "";
   Algorithms algorithms;
   for (const kernels::DotKernels& dot : dots_of(isa)) {
     if (!suits(dot, problem, filters)) continue;
@@ -54,7 +56,7 @@ Result<Choice> choose(const Problem& problem, const Filters& filters, Isa isa, i
     std::erase_if(algorithms, [&](const auto& algorithm) { return algorithm->name() != forced; });
   }
   std::vector<Tiling> tilings;
-  for (const auto& algorithm : algorithms) tilings.push_back(choose_tiling(*algorithm, threads));
+  for (const auto& algorithm : algorithms) tilings.push_back(choose_tiling(*algorithm, options));
 
   Status refusal;
   while (!algorithms.empty()) {

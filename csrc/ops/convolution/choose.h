@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
 
 #include "ops/convolution/algorithm.h"
 #include "ops/convolution/tiling.h"
@@ -14,8 +13,8 @@ struct Choice {
   Tiling tiling;
 };
 
-// The sums are integers unless the problem's input is float32. `forced` may name an algorithm.
-Result<Choice> choose(const Problem& problem, const Filters& filters, Isa isa, int threads,
-                      std::string_view forced);
+// The sums are integers unless the problem's input is float32.
+Result<Choice> choose(const Problem& problem, const Filters& filters, Isa isa,
+                      const PlanOptions& options);
 
 }  // namespace fused_quant::convolution

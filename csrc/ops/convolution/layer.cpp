@@ -106,15 +106,13 @@ Status add_steps(const LayerContext& context, Layer layer, const Filters& filter
   if (layer.axes.size() > kAxes) return add_slices(context, std::move(layer), 0, filters, steps);
   std::ranges::copy_backward(layer.axes, problem.axes.end());
 
-  const std::string_view forced =
-      filters.size() > 0 ? std::string_view(context.options.kernel) : "";
   // Only an algorithm gives the epilogue its constants, but nearly every 8-bit result qualifies.
   problem.byte_results = element_size(layer.output.dtype) == 1;
-  FQ_ASSIGN(Choice choice, choose(problem, filters, context.isa, context.options.threads, forced));
+  FQ_ASSIGN(Choice choice, choose(problem, filters, context.isa, context.options));
   FQ_ASSIGN(Epilogue epilogue, make_epilogue(context, layer, filters, *choice.algorithm));
   if (choice.algorithm->writes_planes() && !epilogue.makes_bytes()) {
     problem.byte_results = false;
-    FQ_ASSIGN(choice, choose(problem, filters, context.isa, context.options.threads, forced));
+    FQ_ASSIGN(choice, choose(problem, filters, context.isa, context.options));
     FQ_ASSIGN(epilogue, make_epilogue(context, layer, filters, *choice.algorithm));
   }
   steps.push_back({std::make_shared<Driver>(std::move(choice), std::move(epilogue),

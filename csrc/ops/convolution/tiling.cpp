@@ -13,6 +13,9 @@ constexpr double kTaskCycles = 150;
 constexpr double kCachedWeightBytes = 400 << 10;
 constexpr double kColdBytesPerCycle = 12;
 constexpr double kWarmBytesPerCycle = 24;
+// Layers this large drive each other out of the last-level cache too.
+constexpr double kLastLevelWeightBytes = 6 << 20;
+constexpr double kMemoryBytesPerCycle = 5;
 // The share of the shorter of loading and multiplying that the longer fails to hide.
 constexpr double kExposed = 0.3;
 
@@ -87,7 +90,7 @@ double moving_cycles(const Algorithm& algorithm, const Extent& box, int64_t spli
 }
 
 Tiling evaluate(const Algorithm& algorithm, const Extent& box, const BoxCost& cost, int64_t splits,
-                int workers) {
+                int workers, bool whole_model) {
   Tiling tiling{.box = box, .splits = splits, .workers = workers};
   double fullness = 1;
   for (int axis = 0; axis < kAxes; ++axis) {
@@ -103,8 +106,9 @@ Tiling evaluate(const Algorithm& algorithm, const Extent& box, const BoxCost& co
   const auto panels = static_cast<double>(ceil_div(algorithm.panels().count(), splits));
   const double weights = panels * cost.panel_bytes;
   const double multiplying = boxes * panels * cost.panel;
+  const bool evicted = whole_model && weights * static_cast<double>(splits) > kLastLevelWeightBytes;
   const double loading =
-      weights / kColdBytesPerCycle +
+      weights / (evicted ? kMemoryBytesPerCycle : kColdBytesPerCycle) +
       (weights > kCachedWeightBytes ? (rounds - 1) * weights / kWarmBytesPerCycle : 0);
   tiling.cycles = boxes * (cost.prepare + moving_cycles(algorithm, box, splits)) +
                   rounds * kTaskCycles + std::max(multiplying, loading) +
@@ -114,17 +118,17 @@ Tiling evaluate(const Algorithm& algorithm, const Extent& box, const BoxCost& co
 
 }  // namespace
 
-Tiling choose_tiling(const Algorithm& algorithm, int threads) {
+Tiling choose_tiling(const Algorithm& algorithm, const PlanOptions& options) {
   Extent box = largest_box(algorithm);
-  Tiling best = evaluate(algorithm, box, algorithm.cost(box), 1, 1);
-  const int workers = useful_workers(threads, best.cycles);
+  Tiling best = evaluate(algorithm, box, algorithm.cost(box), 1, 1, options.whole_model);
+  const int workers = useful_workers(options.threads, best.cycles);
   const int64_t enough_boxes = volume(best.boxes) + int64_t{2} * workers;
   const int64_t most_splits = std::min<int64_t>(algorithm.panels().count(), workers);
   int64_t boxes = 0;
   do {
     const BoxCost cost = algorithm.cost(box);
     for (int64_t splits = 1; splits <= most_splits; splits += std::max<int64_t>(splits / 4, 1)) {
-      const Tiling tiling = evaluate(algorithm, box, cost, splits, workers);
+      const Tiling tiling = evaluate(algorithm, box, cost, splits, workers, options.whole_model);
       if (tiling.cycles < best.cycles) best = tiling;
       boxes = volume(tiling.boxes);
     }

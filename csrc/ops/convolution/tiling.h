@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "fused_quant/plan.h"
 #include "ops/convolution/algorithm.h"
 
 namespace fused_quant::convolution {
@@ -18,7 +19,7 @@ struct Tiling {
 };
 
 // The largest box that the algorithm's share of cache allows, made smaller or split by channels
-// where that lets `threads` finish sooner.
-Tiling choose_tiling(const Algorithm& algorithm, int threads);
+// where that lets the threads finish sooner.
+Tiling choose_tiling(const Algorithm& algorithm, const PlanOptions& options);
 
 }  // namespace fused_quant::convolution
