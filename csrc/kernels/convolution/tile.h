@@ -41,11 +41,12 @@ struct Prefetcher {
   uintptr_t address;
   int64_t stride;
 
+  template <bool TwoLines>
   FQ_INLINE void advance() {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the end, which a prefetch ignores.
     const auto* line = reinterpret_cast<const char*>(address);
     __builtin_prefetch(line, 0, 2);
-    __builtin_prefetch(line + kCacheLine, 0, 2);
+    if constexpr (TwoLines) __builtin_prefetch(line + kCacheLine, 0, 2);
     address += stride;
   }
 };
@@ -67,8 +68,9 @@ FQ_INLINE void accumulate(typename Dot::Lanes (&sums)[Rows][Vectors], const Tile
       Dot::add_step(sums, pixels, *step++, weights);
       weights += kStepBytes;
     } else if constexpr (Dot::kRun == 0) {
-      // Only a tile this wide uses weights faster than the processor's own prefetcher brings them.
-      if constexpr (!Lanewise && kStepBytes > kCacheLine) prefetcher.advance();
+      // A narrower tile uses weights no faster than the processor's own prefetcher brings them.
+      if constexpr (!Lanewise && kStepBytes >= kCacheLine && Vectors > 1)
+        prefetcher.advance<(kStepBytes > kCacheLine)>();
       for_each_product<Dot, Lanewise, Rows, Vectors>(
           pixels, *step++, weights, [&](int r, int v, Lanes input, Lanes weight) FQ_INLINE_LAMBDA {
             sums[r][v] = Dot::add(sums[r][v], input, weight);
