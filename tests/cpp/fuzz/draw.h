@@ -89,11 +89,12 @@ class Draw {
     if (!sizes.empty() && between(0, 3) == 3) {
       const int64_t axis = between(0, std::ssize(sizes) - 1);
       qparams.axis = mostly(axis);
-      count = std::clamp<int64_t>(sizes[axis], 1, kMostElements);
+      // Few, since a convolution may make a plan for each.
+      count = std::clamp<int64_t>(sizes[axis], 1, 32);
     }
     for (int64_t i = 0; i < count; ++i) qparams.scale.push_back(static_cast<float>(3 + i % 5) / 64);
     qparams.scale[0] = real(qparams.scale[0]);
-    qparams.zero_point = list(flag() ? std::min<int64_t>(count, 64) : 1, 0, 3);
+    qparams.zero_point = list(flag() ? count : 1, 0, 3);
     if (rarely()) qparams.quant_min = mostly(0, 9);
     if (rarely()) qparams.quant_max = mostly(0, 99);
     return qparams;
