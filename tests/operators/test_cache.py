@@ -62,6 +62,8 @@ def test_one_address_read_in_different_ways():
         layer.but(**changes).check()
 
 
+# Another shape may favour another kernel, which has a packed form of its own.
+@fused_quant.forced(isa="portable", kernel="gemm_words")
 def test_changes_to_anything_else_do_not_pack_again():
     layer = random_layer(channels=(256, 256), kernel=(1, 1), size=(8, 8))
     layer.run()

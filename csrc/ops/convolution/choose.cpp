@@ -67,9 +67,9 @@ Result<Choice> choose(const Problem& problem, const Filters& filters, Isa isa,
     algorithms.erase(algorithm);
     tilings.erase(best);
   }
-  FQ_TRY(refusal);
+  if (forced.empty() || refusal.code() == Code::out_of_memory) return refusal;
   return failure(Code::unsupported, "kernel '", forced, "' does not apply to this convolution on ",
-                 name(isa));
+                 name(isa), refusal.ok() ? "" : ": ", refusal.message());
 }
 
 }  // namespace convolution
