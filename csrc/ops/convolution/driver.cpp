@@ -95,7 +95,7 @@ void Driver::apply_followers(const Arguments& arguments, const Box& box,
   const Extent strides = choice_.algorithm->problem().along(&Axis::output_stride);
   Extent runs = box.size;
   int64_t length = channels.count;
-  for (int axis = kAxes; axis-- > 0 && (runs[axis] == 1 || strides[axis] == length);) {
+  for (int axis = kColumns; axis >= 0 && (runs[axis] == 1 || strides[axis] == length); --axis) {
     length *= std::exchange(runs[axis], 1);
   }
   const int64_t corner = dot(box.origin, strides) + channels.first;
