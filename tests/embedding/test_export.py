@@ -59,7 +59,9 @@ def test_kernels_are_channels_last_inside_with_no_copies():
 def test_channels_last_input(load, delegate):
     fused, image = quantized(nets.UNet)
     image = image.contiguous(memory_format=torch.channels_last)
-    method = load(export(fused, (image,), delegate=delegate).buffer)
+    exported = export(fused, (image,), delegate=delegate)
+    assert [name for name in operator_names(exported) if not name.startswith("fused_quant::")] == []
+    method = load(exported.buffer)
     assert_same(method, fused, image)
     assert method(image)[0].is_contiguous()
 

@@ -3,6 +3,7 @@
 import operator
 from typing import Any
 
+import torch
 from executorch.exir.delegate import executorch_call_delegate
 from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.tensor import stride_from_dim_order
@@ -45,6 +46,8 @@ class ChannelsLastPlanning(MemoryPlanningPass):  # type: ignore[misc]
     """
 
     def run(self, graph_module: fx.GraphModule, graph_signature: Any = None) -> Any:
+        _absorb_copies(graph_module.graph)
+        graph_module.recompile()
         channels_last: set[fx.Node] = set()
         for node in graph_module.graph.nodes:
             if node.target is operator.getitem or not _is_ours(node):
@@ -58,6 +61,22 @@ class ChannelsLastPlanning(MemoryPlanningPass):  # type: ignore[misc]
                     _make_channels_last(specs[index])
                     channels_last.add(result)
         return super().run(graph_module, graph_signature)
+
+
+def _absorb_copies(graph: fx.Graph) -> None:
+    """Has our kernel write straight to the result of a layout copy, which is slow in ExecuTorch."""
+    clone = torch.ops.dim_order_ops._clone_dim_order.out
+    for copy in [node for node in graph.nodes if node.target is clone]:
+        kernel, result = source(copy), copy.kwargs["out"]
+        # With nothing between them, the kernel can run in the copy's place.
+        adjacent = kernel.next is result and result.next is copy
+        if adjacent and _is_ours(kernel) and len(kernel.users) == 1 and "out" in kernel.kwargs:
+            unused = kernel.kwargs["out"]
+            assert isinstance(unused, fx.Node)
+            copy.target, copy.args = kernel.target, kernel.args
+            copy.kwargs = {**kernel.kwargs, "out": result}
+            graph.erase_node(kernel)
+            graph.erase_node(unused)
 
 
 def _wants_channels_last(node: fx.Node) -> bool:
