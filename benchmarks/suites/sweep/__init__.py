@@ -1,4 +1,4 @@
-"""A search for slow corners: seeded random shapes over every operator and Python interface.
+"""A search for slow corners: seeded random shapes over every operator and interface.
 
 Each call is timed against PyTorch's float32 operator on the same shapes and layout.
 """
@@ -58,8 +58,11 @@ def _measure(family: str, index: int, call: Call, options: Options) -> _Case:
     steady = {}
     for threads in options.threads:
         torch.set_num_threads(threads)
-        # Both run on PyTorch's pool, so no pause is needed between them.
-        seconds = take_turns({"ours": ours, "float": call.in_float}, effort=_EFFORT)
+        if threads != min(options.threads):
+            ours = interfaces[interface](call)
+        # A pause between turns is needed only where the two have different pools.
+        spinning = threads if interface == "ExecuTorch" else 1
+        seconds = take_turns({"ours": ours, "float": call.in_float}, spinning, _EFFORT)
         steady[threads] = seconds["ours"], seconds["float"]
     right = call.is_right(result) and call.is_right(ours())
     first = our_first, float_first

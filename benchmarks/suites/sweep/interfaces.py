@@ -1,14 +1,18 @@
-"""The ways to make one call from Python."""
+"""The ways to make one call. Each runner is made for torch's present number of threads."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
+from executorch.extension.pybindings import portable_lib
+from executorch.runtime import Runtime
+from torch.utils import _pytree as pytree
 
 import fused_quant
 from benchmarks.suites.sweep.call import Call
 from benchmarks.timing import Runner
+from fused_quant import _C
 
 
 def _operator(call: Call) -> Any:
@@ -71,11 +75,44 @@ def _through_compile(call: Call) -> Runner:
     return partial(fused_quant.compile(torch.export.export(_OneCall(call), inputs)), *inputs)
 
 
+def _through_executorch(call: Call) -> Runner:
+    # ExecuTorch's Python binding takes channels-last inputs only if they have four axes.
+    inputs = pytree.tree_map(
+        lambda x: x if x.dim() == 4 else x.contiguous(), tuple(call.arguments[: call.inputs])
+    )
+    program = torch.export.export(_OneCall(call), inputs)
+    saved = fused_quant.executorch.export(program, delegate=False).buffer
+    fused_quant.executorch.load_kernels()
+    portable_lib._unsafe_reset_threadpool(torch.get_num_threads())
+    loaded, leaves = Runtime.get().load_program(saved), pytree.tree_leaves(inputs)
+    # The program owns the constants, so it must outlive its method, which it caches.
+    return lambda: loaded.load_method("forward").execute(leaves)
+
+
+def _through_plan(call: Call) -> Runner:
+    """As a C++ program would: plan once, then run into the same tensors."""
+    inputs = pytree.tree_leaves(call.arguments[: call.inputs])
+    outputs = [torch.zeros_like(out) for out in pytree.tree_leaves(_through_torch_ops(call)())]
+    strides = [out.stride() for out in outputs]
+    weights = _C.LayerWeights()
+    plan = _C.plan_operator(
+        call.operator, call.arguments, strides, torch.get_num_threads(), weights
+    )
+
+    def run() -> list[torch.Tensor]:
+        plan.run(inputs, outputs)
+        return outputs
+
+    return run
+
+
 def interfaces_for(call: Call) -> dict[str, Callable[[Call], Runner]]:
     """Those that offer this operator."""
     found: dict[str, Callable[[Call], Runner]] = {
         "torch.ops": _through_torch_ops,
         "compile": _through_compile,
+        "C++": _through_plan,
+        "ExecuTorch": _through_executorch,
     }
     if call.operator == "convolution":
         found["keywords"] = partial(_through_keywords, as_numpy=False)
