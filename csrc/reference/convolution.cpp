@@ -111,8 +111,10 @@ Sum sum_at(const Convolution& convolution, const Axes& axes, const Dims& output,
       from[axis] = source;
     }
     const Affine x = affine_at(inp, from);
-    const double product = (stored_value(inp.tensor, from) - x.zero_point) *
-                           (stored_value(weight.tensor, at) - w.zero_point);
+    // As in PyTorch's dequantize, an int32 input and its zero point become float32 first.
+    const double input = double{static_cast<float>(stored_value(inp.tensor, from))} -
+                         static_cast<float>(x.zero_point);
+    const double product = input * (stored_value(weight.tensor, at) - w.zero_point);
     if (exact) sum.integer += static_cast<int64_t>(product);
     sum.real += product * x.scale * w.scale;
     sum.magnitude += std::abs(product * x.scale * w.scale);
