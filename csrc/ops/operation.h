@@ -12,6 +12,10 @@
 
 namespace fused_quant {
 
+namespace convolution {
+class Driver;
+}
+
 // The memory of one run, already checked.
 struct Arguments {
   std::span<const void* const> inputs;
@@ -38,6 +42,9 @@ class Operation {
 
   // Non-null if this is such a map, with one or two inputs of the output's sizes.
   virtual std::shared_ptr<const ByteMap> byte_map() const { return nullptr; }
+
+  // Non-null if this is one run of a convolution algorithm.
+  virtual const convolution::Driver* driver() const { return nullptr; }
 
   // One operation that does this one's work and then `next`'s, or null if there is none or it
   // would be no faster. This one's output is next.inputs[position], and nothing else reads it.

@@ -137,10 +137,9 @@ float exact_steps(const Convolution& convolution, const Axes& axes, const Sum& s
                  8 * static_cast<int>(element_size(convolution.inp.tensor.dtype)) + 9);
   const double whole = std::abs(bias / sum.unit) <= limit ? std::nearbyint(bias / sum.unit) : 0;
   const double rest = (bias - whole * sum.unit) / out_scale;
-  const float product = static_cast<float>(sum.integer + static_cast<int64_t>(whole)) *
-                        to_finite(sum.unit / out_scale);
-  return product +
-         (convolution.out.qparams.quantized() ? to_finite(rest) : static_cast<float>(rest));
+  return std::fma(static_cast<float>(sum.integer + static_cast<int64_t>(whole)),
+                  to_finite(sum.unit / out_scale),
+                  convolution.out.qparams.quantized() ? to_finite(rest) : static_cast<float>(rest));
 }
 
 }  // namespace

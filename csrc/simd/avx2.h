@@ -46,9 +46,13 @@ struct Avx2 : UnmaskedRegisters<32> {
   FQ_INLINE static I16 narrow_to_words(I32 a, I32 b) {
     return as<I16>(_mm256_permute4x64_epi64(_mm256_packs_epi32(raw(a), raw(b)), 0xD8));
   }
-  FQ_INLINE static U8 narrow_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 offset) {
-    const __m256i low = _mm256_adds_epi16(_mm256_packs_epi32(raw(a), raw(b)), raw(offset));
-    const __m256i high = _mm256_adds_epi16(_mm256_packs_epi32(raw(c), raw(d)), raw(offset));
+  FQ_INLINE static U8 narrow_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 offset, bool adds = true) {
+    __m256i low = _mm256_packs_epi32(raw(a), raw(b));
+    __m256i high = _mm256_packs_epi32(raw(c), raw(d));
+    if (adds) {
+      low = _mm256_adds_epi16(low, raw(offset));
+      high = _mm256_adds_epi16(high, raw(offset));
+    }
     return as<U8>(permute(as<I32>(_mm256_packus_epi16(low, high)), I32{0, 4, 1, 5, 2, 6, 3, 7}));
   }
 

@@ -26,6 +26,13 @@ struct Avx512Vnni : Registers<64> {
     _mm512_mask_storeu_epi8(destination, first_bytes(bytes), raw(value));
   }
 
+  FQ_INLINE static U8 load_masked(const void* source, uint64_t mask, U8 others) {
+    return as<U8>(_mm512_mask_loadu_epi8(raw(others), mask, source));
+  }
+  FQ_INLINE static void store_masked(void* destination, uint64_t mask, U8 value) {
+    _mm512_mask_storeu_epi8(destination, mask, raw(value));
+  }
+
   FQ_INLINE static I32 widen(const uint8_t* source) {
     return as<I32>(_mm512_cvtepu8_epi32(load<__m128i>(source)));
   }
@@ -60,10 +67,17 @@ struct Avx512Vnni : Registers<64> {
     return as<I16>(permute(as<I32>(_mm512_packs_epi32(raw(a), raw(b))),
                            I32{0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15}));
   }
-  FQ_INLINE static U8 narrow_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 offset) {
-    const __m512i low = _mm512_adds_epi16(_mm512_packs_epi32(raw(a), raw(b)), raw(offset));
-    const __m512i high = _mm512_adds_epi16(_mm512_packs_epi32(raw(c), raw(d)), raw(offset));
-    return as<U8>(transpose_lanes(as<I32>(_mm512_packus_epi16(low, high))));
+  FQ_INLINE static U8 narrow_blocks_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 offset, bool adds) {
+    __m512i low = _mm512_packs_epi32(raw(a), raw(b));
+    __m512i high = _mm512_packs_epi32(raw(c), raw(d));
+    if (adds) {
+      low = _mm512_adds_epi16(low, raw(offset));
+      high = _mm512_adds_epi16(high, raw(offset));
+    }
+    return as<U8>(_mm512_packus_epi16(low, high));
+  }
+  FQ_INLINE static U8 narrow_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 offset, bool adds = true) {
+    return as<U8>(transpose_lanes(as<I32>(narrow_blocks_to_bytes(a, b, c, d, offset, adds))));
   }
 
   FQ_INLINE static void interleave(I16 (&rows)[2]) {
@@ -73,21 +87,38 @@ struct Avx512Vnni : Registers<64> {
     rows[0] = as<I16>(_mm512_unpacklo_epi16(a, b));
     rows[1] = as<I16>(_mm512_unpackhi_epi16(a, b));
   }
+  template <class V>
+  FQ_INLINE static void interleave_blocks(U8 a, U8 b, U8 c, U8 d, V (&mixed)[4]) {
+    const __m512i ab_low = _mm512_unpacklo_epi8(raw(a), raw(b));
+    const __m512i ab_high = _mm512_unpackhi_epi8(raw(a), raw(b));
+    const __m512i cd_low = _mm512_unpacklo_epi8(raw(c), raw(d));
+    const __m512i cd_high = _mm512_unpackhi_epi8(raw(c), raw(d));
+    mixed[0] = as<V>(_mm512_unpacklo_epi16(ab_low, cd_low));
+    mixed[1] = as<V>(_mm512_unpackhi_epi16(ab_low, cd_low));
+    mixed[2] = as<V>(_mm512_unpacklo_epi16(ab_high, cd_high));
+    mixed[3] = as<V>(_mm512_unpackhi_epi16(ab_high, cd_high));
+  }
   FQ_INLINE static void interleave(U8 (&rows)[4]) {
-    __m512i spread[4];
-    unroll<4>([&](int i) FQ_INLINE_LAMBDA { spread[i] = raw(transpose_lanes(as<I32>(rows[i]))); });
-    const __m512i ab_low = _mm512_unpacklo_epi8(spread[0], spread[1]);
-    const __m512i ab_high = _mm512_unpackhi_epi8(spread[0], spread[1]);
-    const __m512i cd_low = _mm512_unpacklo_epi8(spread[2], spread[3]);
-    const __m512i cd_high = _mm512_unpackhi_epi8(spread[2], spread[3]);
-    rows[0] = as<U8>(_mm512_unpacklo_epi16(ab_low, cd_low));
-    rows[1] = as<U8>(_mm512_unpackhi_epi16(ab_low, cd_low));
-    rows[2] = as<U8>(_mm512_unpacklo_epi16(ab_high, cd_high));
-    rows[3] = as<U8>(_mm512_unpackhi_epi16(ab_high, cd_high));
+    const auto spread = [&](int i)
+                            FQ_INLINE_LAMBDA { return as<U8>(transpose_lanes(as<I32>(rows[i]))); };
+    interleave_blocks(spread(0), spread(1), spread(2), spread(3), rows);
   }
 
   FQ_INLINE static I32 permute(I32 value, I32 index) {
     return as<I32>(_mm512_permutexvar_epi32(raw(index), raw(value)));
+  }
+
+  FQ_INLINE static I32 load_half_twice(const void* source) {
+    return as<I32>(_mm512_broadcast_i64x4(load<__m256i>(source)));
+  }
+  FQ_INLINE static I32 blend_halves(I32 low, I32 high) {
+    return as<I32>(_mm512_mask_blend_epi32(0xFF00, raw(low), raw(high)));
+  }
+  FQ_INLINE static void exchange_halves(I32& a, I32& b) {
+    const I32 lows =
+        __builtin_shufflevector(a, b, 0, 1, 2, 3, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23);
+    b = __builtin_shufflevector(a, a, 8, 9, 10, 11, 12, 13, 14, 15, 8, 9, 10, 11, 12, 13, 14, 15);
+    a = lows;
   }
 
   FQ_INLINE static U8 load_blocks(const std::byte* source, const int64_t (&offsets)[4]) {
@@ -123,11 +154,38 @@ struct Avx512Vnni : Registers<64> {
     }
   }
 
+  // Likewise for VBMI2.
+  FQ_INLINE static bool can_list_nonzeros() { return __builtin_cpu_supports("avx512vbmi2"); }
+  [[gnu::target("avx512vbmi2")]] static uint32_t list_nonzeros(const std::byte* source,
+                                                               int64_t count, uint16_t scale,
+                                                               uint8_t* values, uint16_t* places,
+                                                               U8* any) {
+    U16 place = U16{0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
+                    16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31} *
+                scale;
+    uint32_t listed = 0;
+    for (int64_t i = 0; i < count; i += kBytes) {
+      const __m512i bytes = raw(load_partial(source + i, min<int64_t>(count - i, kBytes)));
+      *any++ |= as<U8>(bytes);
+      const uint64_t mask = _mm512_test_epi8_mask(bytes, bytes);
+      store(values + listed, _mm512_maskz_compress_epi8(mask, bytes));
+      for (int shift = 0; shift < 64; shift += 32, place += static_cast<uint16_t>(32 * scale)) {
+        const auto half = static_cast<uint32_t>(mask >> shift);
+        store(places + listed, _mm512_maskz_compress_epi16(half, raw(place)));
+        listed += __builtin_popcount(half);
+      }
+    }
+    return listed;
+  }
+
   template <class U64>
   FQ_INLINE static U64 multiply_low_halves(U64 a, U64 b) {
     return as<U64>(_mm512_mul_epu32(raw(a), raw(b)));
   }
 
+  FQ_INLINE static I32 multiply_word_pairs(I32 a, I32 b) {
+    return as<I32>(_mm512_madd_epi16(raw(a), raw(b)));
+  }
   FQ_INLINE static I32 dot_words(I32 sum, I32 a, I32 b) {
     return as<I32>(_mm512_dpwssd_epi32(raw(sum), raw(a), raw(b)));
   }

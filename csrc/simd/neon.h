@@ -38,9 +38,14 @@ struct Neon : UnmaskedRegisters<16> {
   FQ_INLINE static F32 multiply_add(F32 a, F32 b, F32 c) { return vfmaq_f32(c, a, b); }
 
   FQ_INLINE static I16 narrow_to_words(I32 a, I32 b) { return vqmovn_high_s32(vqmovn_s32(a), b); }
-  FQ_INLINE static U8 narrow_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 offset) {
-    return vqmovun_high_s16(vqmovun_s16(vqaddq_s16(narrow_to_words(a, b), offset)),
-                            vqaddq_s16(narrow_to_words(c, d), offset));
+  FQ_INLINE static U8 narrow_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 offset, bool adds = true) {
+    I16 low = narrow_to_words(a, b);
+    I16 high = narrow_to_words(c, d);
+    if (adds) {
+      low = vqaddq_s16(low, offset);
+      high = vqaddq_s16(high, offset);
+    }
+    return vqmovun_high_s16(vqmovun_s16(low), high);
   }
 
   FQ_INLINE static void interleave(I16 (&rows)[2]) {

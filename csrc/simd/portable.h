@@ -47,8 +47,24 @@ struct Portable : UnmaskedRegisters<16> {
     return convert<I32>(value < 0 ? -whole : whole);
   }
 
-  // a * b + c, rounded once or twice. For float convolution alone, never for requantization.
-  FQ_INLINE static F32 multiply_add(F32 a, F32 b, F32 c) { return a * b + c; }
+  // a * b + c, rounded once. Float convolution, which may round twice, avoids a slow one.
+  static constexpr bool kSlowMultiplyAdd = true;
+  FQ_INLINE static F32 multiply_add(F32 a, F32 b, F32 c) {
+    using F64 = Vector<double, 2>;
+    using I64 = Vector<int64_t, 2>;
+    // The product is exact in float64. An inexact sum is moved to whichever neighbour is odd,
+    // which no tie of float32 is, so that rounding it again does no harm.
+    const auto pair = [&](int i) FQ_INLINE_LAMBDA {
+      const F64 product = F64{a[i], a[i + 1]} * F64{b[i], b[i + 1]};
+      const F64 addend = {c[i], c[i + 1]};
+      const F64 sum = product + addend;
+      const F64 added = sum - product;
+      const F64 outward = ((product - (sum - added)) + (addend - added)) * sum;
+      const I64 too_far = outward < 0;
+      return as<F64>((as<I64>(sum) + too_far) | ((too_far | (outward > 0)) & 1));
+    };
+    return convert<F32>(__builtin_shufflevector(pair(0), pair(2), 0, 1, 2, 3));
+  }
 
   // The lanes of a, then of b, saturated to int16.
   FQ_INLINE static I16 narrow_to_words(I32 a, I32 b) {
@@ -58,8 +74,10 @@ struct Portable : UnmaskedRegisters<16> {
     };
     return __builtin_shufflevector(saturate(a), saturate(b), 0, 1, 2, 3, 4, 5, 6, 7);
   }
-  // The lanes of a, b, c and d, plus `offset` in [0, 255], saturated to uint8.
-  FQ_INLINE static U8 narrow_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 offset) {
+  // The lanes of a, b, c and d, plus `offset` in [0, 255], saturated to uint8. A caller that
+  // knows the offset to be 0 may say so, to save the additions.
+  FQ_INLINE static U8 narrow_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 offset,
+                                      bool /*adds*/ = true) {
     const auto saturate = [&](I16 value) FQ_INLINE_LAMBDA {
       return convert<Vector<uint8_t, 2 * kLanes>>(min(max(value, -offset), 255 - offset) + offset);
     };

@@ -15,6 +15,17 @@ struct Avx512VnniTarget {
       Dots<Use<kernels::ByteDot<Simd>, 50, Rows<8, 8, 8, 6>, Rows<8, 8, 4, 4>>,
            Use<kernels::WordDot<Simd>, 50, Rows<8, 8, 8, 6>, Rows<4, 4, 4, 4>>,
            Use<kernels::FloatDot<Simd>, 50, Rows<8, 8, 8, 6>, Rows<4, 4, 4, 4>>>;
+
+  // AMD's cores add in two more pipes than they multiply in. Intel's have two pipes for it all.
+  static bool has_spare_adders() { return __builtin_cpu_is("amd"); }
+  static constexpr float kCrossedCycles = 5.5F;  // For one step of one vector.
+
+  // Four entries take eight shuffles. Intel's cores run those in one pipe: a figure derived, not
+  // measured.
+  static float sparse_entry_cycles() {
+    if (!Simd::can_list_nonzeros()) return 0;
+    return has_spare_adders() ? 0.92F : 2.2F;
+  }
 };
 
 using Target = Avx512VnniTarget;

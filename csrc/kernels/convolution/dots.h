@@ -28,7 +28,11 @@ struct FloatDot {
   using Lanes = typename S::F32;
 
   FQ_INLINE static Lanes add(Lanes sum, Lanes input, Lanes weight) {
-    return S::multiply_add(input, weight, sum);
+    if constexpr (requires { S::kSlowMultiplyAdd; }) {
+      return input * weight + sum;
+    } else {
+      return S::multiply_add(input, weight, sum);
+    }
   }
 };
 
@@ -61,6 +65,47 @@ struct ByteDot {
 
   FQ_INLINE static Lanes add(Lanes sum, Lanes input, Lanes weight) {
     return S::dot_bytes(sum, input, weight);
+  }
+};
+
+// For a panel that fills at most half of its last vector: two pixels share that vector, each with
+// its own inputs. While they do, the first one's register holds the sums of both.
+template <class Dot>
+struct HalfLast : Dot {
+  using S = typename Dot::Simd;
+  using Lanes = typename Dot::Lanes;
+  static constexpr int kSlice = Dot::kDepth;
+
+  // Changes between that order and the usual one, either way.
+  template <int Rows, int Vectors>
+  FQ_INLINE static void reorder(Lanes (&sums)[Rows][Vectors]) {
+    simd::unroll<Rows / 2>([&](int pair) FQ_INLINE_LAMBDA {
+      S::exchange_halves(sums[2 * pair][Vectors - 1], sums[2 * pair + 1][Vectors - 1]);
+    });
+  }
+
+  template <int Rows, int Vectors>
+  FQ_INLINE static void add_step(Lanes (&sums)[Rows][Vectors],
+                                 const std::byte* const (&pixels)[Rows], int64_t step,
+                                 const std::byte* weights) {
+    using namespace simd;
+    static_assert(Rows % 2 == 0);
+    constexpr int kLast = Vectors - 1;
+    Lanes weight[Vectors];
+    unroll<kLast>([&](int v)
+                      FQ_INLINE_LAMBDA { weight[v] = load<Lanes>(weights + v * S::kBytes); });
+    weight[kLast] = S::load_half_twice(weights + kLast * S::kBytes);
+    unroll<Rows / 2>([&](int pair) FQ_INLINE_LAMBDA {
+      Lanes inputs[2];
+      unroll<2>([&](int i) FQ_INLINE_LAMBDA {
+        inputs[i] = in_register(splat<Lanes>(load<int32_t>(pixels[2 * pair + i] + step)));
+        unroll<kLast>([&](int v) FQ_INLINE_LAMBDA {
+          sums[2 * pair + i][v] = Dot::add(sums[2 * pair + i][v], inputs[i], weight[v]);
+        });
+      });
+      Lanes& shared = sums[2 * pair][kLast];
+      shared = Dot::add(shared, S::blend_halves(inputs[0], inputs[1]), weight[kLast]);
+    });
   }
 };
 

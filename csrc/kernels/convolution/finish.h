@@ -1,6 +1,6 @@
 // The formula that turns sums into results, the same on every instruction set:
 //   clamp(round_half_even(float32(sum + offset) * multiplier + addend) + zero_point)
-// The product and the addition are rounded separately.
+// The product and the addition are fused, and so are rounded once.
 #pragma once
 
 #include <cstdint>
@@ -11,9 +11,10 @@
 
 namespace fused_quant::kernels {
 
-template <class F32>
-FQ_INLINE F32 apply_scale(F32 sum, const void* multiplier, const void* addend) {
-  return sum * load<F32>(multiplier) + load<F32>(addend);
+template <class S>
+FQ_INLINE typename S::I32 whole_steps(typename S::I32 sum, typename S::F32 multiplier,
+                                      typename S::F32 addend) {
+  return S::round(S::multiply_add(convert<typename S::F32>(sum), multiplier, addend));
 }
 
 // A panel's multipliers and addends, for a loop that has registers to spare for them.
@@ -35,49 +36,83 @@ FQ_INLINE V rotate_down(V value, std::integer_sequence<int, Lanes...> /*lanes*/)
   return __builtin_shufflevector(value, value, (First + Lanes) % sizeof...(Lanes)...);
 }
 
+FQ_INLINE ByteEpilogue from_channel(ByteEpilogue epilogue, int64_t channel) {
+  epilogue.offset += channel;
+  epilogue.multiplier += channel;
+  epilogue.addend += channel;
+  return epilogue;
+}
+
+// Whether saturating to uint8 is all the clamping that is needed.
+FQ_INLINE bool is_plain(const ByteEpilogue& epilogue) {
+  return (epilogue.min | epilogue.flip | (epilogue.max ^ UINT8_MAX)) == 0;
+}
+
+template <class U8>
+FQ_INLINE U8 clamp_and_flip(U8 bytes, const ByteEpilogue& epilogue) {
+  return min(max(bytes, splat<U8>(epilogue.min)), splat<U8>(epilogue.max)) ^ epilogue.flip;
+}
+
 // Requantizes a tile in registers. Four vectors narrow into one, so narrow tiles share it among
 // several pixels. `scales` is a Scales or a FixedPointScales, or else the epilogue again.
 template <class S, int Rows, int Vectors, class AnyScales>
 FQ_INLINE void store_bytes(typename S::I32 (&sums)[Rows][Vectors], const AnyScales& scales,
-                           const ByteEpilogue& epilogue, const Destination& out,
+                           const ByteEpilogue& epilogue, const Destination& shared_out,
                            int64_t first_pixel) {
   using U8 = typename S::U8;
+  using F32 = typename S::F32;
   unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
     unroll<Rows>([&](int r) FQ_INLINE_LAMBDA {
       if constexpr (requires { &AnyScales::rescale; }) {
         sums[r][v] = scales.rescale(sums[r][v], v);
       } else {
         constexpr int64_t kStride = S::kBytes / sizeof(scales.addend[0]);
-        sums[r][v] =
-            S::round(apply_scale(convert<typename S::F32>(sums[r][v]),
-                                 &scales.multiplier[v * kStride], &scales.addend[v * kStride]));
+        sums[r][v] = whole_steps<S>(sums[r][v], load<F32>(&scales.multiplier[v * kStride]),
+                                    load<F32>(&scales.addend[v * kStride]));
       }
     });
   });
-  const auto zero_point = splat<typename S::I16>(epilogue.zero_point);
-  const bool plain = (epilogue.min | epilogue.flip) == 0 && epilogue.max == UINT8_MAX;
   constexpr int kShared = 4 / Vectors;
   constexpr int kWidth = Vectors * S::kLanes;
-  unroll<ceil_div(Rows, kShared)>([&](auto batch) FQ_INLINE_LAMBDA {
-    constexpr int kFirst = batch * kShared;
-    const auto part = [&](int i) FQ_INLINE_LAMBDA {
-      return sums[min(kFirst + i / Vectors, min(kFirst + kShared, Rows) - 1)][i % Vectors];
-    };
-    U8 bytes = S::narrow_to_bytes(part(0), part(1), part(2), part(3), zero_point);
-    if (!plain) {
-      bytes = min(max(bytes, splat<U8>(epilogue.min)), splat<U8>(epilogue.max)) ^ epilogue.flip;
-    }
-    unroll<min(kShared, Rows - kFirst)>([&](auto r) FQ_INLINE_LAMBDA {
-      const auto pixel = rotate_down<r * kWidth / 4>(as<typename S::I32>(bytes),
-                                                     std::make_integer_sequence<int, S::kLanes>{});
-      std::byte* destination = out.data + out.offsets[first_pixel + kFirst + r];
-      if (Vectors != 3 && out.channels == kWidth) {
+  // Each choice is made once for the whole tile. After a ReLU, the first two have nothing to do.
+  U8 bytes[ceil_div(Rows, kShared)];
+  const auto narrow = [&](bool adds) FQ_INLINE_LAMBDA {
+    unroll<ceil_div(Rows, kShared)>([&](int batch) FQ_INLINE_LAMBDA {
+      const auto part = [&](int i) FQ_INLINE_LAMBDA {
+        return sums[min(batch * kShared + min(i / Vectors, kShared - 1), Rows - 1)][i % Vectors];
+      };
+      bytes[batch] = S::narrow_to_bytes(part(0), part(1), part(2), part(3),
+                                        splat<typename S::I16>(epilogue.zero_point), adds);
+    });
+  };
+  if (epilogue.zero_point == 0) [[likely]] {
+    narrow(false);
+  } else {
+    narrow(true);
+  }
+  if (!is_plain(epilogue)) [[unlikely]] {
+    unroll<ceil_div(Rows, kShared)>(
+        [&](int batch) FQ_INLINE_LAMBDA { bytes[batch] = clamp_and_flip(bytes[batch], epilogue); });
+  }
+  const Destination out = shared_out;
+  const int64_t* const offsets = opaque(out.offsets + first_pixel);
+  const auto store_rows = [&](bool whole) FQ_INLINE_LAMBDA {
+    unroll<Rows>([&](auto r) FQ_INLINE_LAMBDA {
+      const auto pixel = rotate_down<r % kShared * kWidth / 4>(
+          as<typename S::I32>(bytes[r / kShared]), std::make_integer_sequence<int, S::kLanes>{});
+      std::byte* destination = out.data + offsets[r];
+      if (whole) {
         std::memcpy(destination, &pixel, kWidth);
       } else {
         S::store_partial(destination, as<U8>(pixel), out.channels);
       }
     });
-  });
+  };
+  if (Vectors != 3 && out.channels == kWidth) [[likely]] {
+    store_rows(true);
+  } else {
+    store_rows(false);
+  }
 }
 
 // int32 sums in memory to bytes.
@@ -116,7 +151,8 @@ FQ_INLINE void for_each_sum(const FinishJob& job, int64_t channel, const Body& b
   using Wide = Vector<int64_t, S::kLanes>;
   const auto* sums =
       static_cast<const std::byte*>(job.sums) + channel * (job.sum_type == DType::int64 ? 8 : 4);
-  const auto offset = load<typename S::I32>(static_cast<const int32_t*>(job.offset) + channel);
+  const auto offset = load<typename S::I32>(static_cast<const int32_t*>(job.offset) +
+                                            (job.one_channel ? 0 : channel));
   for (int64_t pixel = 0; pixel < job.out.pixels; ++pixel, sums += job.sum_stride) {
     F32 sum = load<F32>(sums);
     if (job.sum_type == DType::int32) {
@@ -139,13 +175,14 @@ void finish(const FinishJob& shared_job) {
   const FinishJob job = shared_job;
   visit_stored(job.out_type, [&]<class T>(TypeTag<T>) FQ_INLINE_LAMBDA {
     for (int64_t c = 0; c < job.out.channels; c += S::kLanes) {
-      const auto multiplier = load<F32>(job.multiplier + c);
-      const auto addend = load<F32>(job.addend + c);
-      const auto zero_point = load<typename S::I32>(job.zero_point + c);
+      const int64_t constants = job.one_channel ? 0 : c;
+      const auto multiplier = load<F32>(job.multiplier + constants);
+      const auto addend = load<F32>(job.addend + constants);
+      const auto zero_point = load<typename S::I32>(job.zero_point + constants);
       const int64_t count = min<int64_t>(S::kLanes, job.out.channels - c);
       for_each_sum<S>(job, c, [&](int64_t pixel, F32 sum) FQ_INLINE_LAMBDA {
         T* out = reinterpret_cast<T*>(job.out.data + job.out.offsets[pixel]) + c;
-        const F32 real = apply_scale(sum, &multiplier, &addend);
+        const F32 real = S::multiply_add(sum, multiplier, addend);
         if constexpr (std::is_integral_v<T>) {
           store_lanes<S>(out, round_and_clamp<S, T>(real, zero_point, job.min, job.max), count);
         } else {

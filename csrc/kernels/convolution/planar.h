@@ -37,14 +37,15 @@ void run_planar(const TileJob& shared_job) {
     for (; channel + Rows <= job.out.pixels; channel += Rows) {
       typename S::I32 sums[Rows][Vectors];
       unroll<Rows * Vectors>([&](int i) FQ_INLINE_LAMBDA {
-        sums[i / Vectors][i % Vectors] = splat<typename S::I32>(job.initial[channel + i / Vectors]);
+        sums[i / Vectors][i % Vectors] =
+            splat<typename S::I32>(epilogue.offset[channel + i / Vectors]);
       });
       accumulate<Swapped<Dot>, false>(sums, job, channel, idle);
       unroll<Rows>([&](int r) FQ_INLINE_LAMBDA {
         const auto multiplier = splat<F32>(epilogue.multiplier[channel + r]);
         const auto addend = splat<F32>(epilogue.addend[channel + r]);
         unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
-          sums[r][v] = S::round(apply_scale(convert<F32>(sums[r][v]), &multiplier, &addend));
+          sums[r][v] = whole_steps<S>(sums[r][v], multiplier, addend);
         });
       });
       store_bytes<S>(sums, Unscaled<S>{}, epilogue, job.out, channel);

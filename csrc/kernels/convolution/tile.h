@@ -58,9 +58,8 @@ FQ_INLINE void accumulate(typename Dot::Lanes (&sums)[Rows][Vectors], const Tile
   using Lanes = typename Dot::Lanes;
   constexpr int64_t kStepBytes = Vectors * kVectorStepBytes<Dot>;
   const std::byte* pixels[Rows];
-  unroll<Rows>([&](int r) FQ_INLINE_LAMBDA {
-    pixels[r] = opaque(job.input + job.input_offsets[first_pixel + r]);
-  });
+  const int64_t* const offsets = opaque(job.input_offsets + first_pixel);
+  unroll<Rows>([&](int r) FQ_INLINE_LAMBDA { pixels[r] = opaque(job.input + offsets[r]); });
   const std::byte* weights = job.weights;
   const int32_t* const end = job.steps + job.step_count;
   for (const int32_t* step = job.steps; step != end;) {
@@ -95,29 +94,38 @@ FQ_INLINE void accumulate(typename Dot::Lanes (&sums)[Rows][Vectors], const Tile
 // Runs as many whole tiles of Rows pixels as fit before `end`, and returns the first pixel left.
 template <class Dot, bool Lanewise, int Rows, int Vectors, bool Requantize,
           class AnyScales = ByteEpilogue>
-[[gnu::noinline]] int64_t run_rows(const TileJob& shared_job, int64_t pixel, int64_t end,
+[[gnu::noinline]] int64_t run_rows(const TileJob& job, int64_t pixel, int64_t end,
                                    Prefetcher& shared_prefetcher) {
   using S = typename Dot::Simd;
   using Lanes = typename Dot::Lanes;
-  // Local copies, which no store to the output can change.
-  const TileJob job = shared_job;
+  // The job is read anew for each tile. Copies of its fields would outnumber the registers, and be
+  // parked in vector ones, where they wait behind the last tile's arithmetic.
   Prefetcher prefetcher = shared_prefetcher;
-  const ByteEpilogue epilogue = Requantize ? *job.epilogue : ByteEpilogue{};
-  const AnyScales scales(epilogue);
+  const auto scales = [&]() FQ_INLINE_LAMBDA {
+    if constexpr (std::is_same_v<AnyScales, ByteEpilogue>)
+      return nullptr;
+    else
+      return AnyScales(*job.epilogue);
+  }();
   for (; pixel + Rows <= end; pixel += Rows) {
     Lanes sums[Rows][Vectors];
     unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
-      const Lanes initial = Requantize ? load<Lanes>(job.initial + v * S::kLanes) : Lanes{};
+      const Lanes initial =
+          Requantize ? load<Lanes>(job.epilogue->offset + v * S::kLanes) : Lanes{};
       unroll<Rows>([&](int r) FQ_INLINE_LAMBDA { sums[r][v] = initial; });
     });
     if constexpr (requires { Dot::reorder(sums); }) Dot::reorder(sums);
     accumulate<Dot, Lanewise>(sums, job, pixel, prefetcher);
     if constexpr (requires { Dot::reorder(sums); }) Dot::reorder(sums);
-    if constexpr (Requantize) {
-      store_bytes<S>(sums, scales, epilogue, job.out, pixel);
+    if constexpr (Requantize && std::is_same_v<AnyScales, ByteEpilogue>) {
+      store_bytes<S>(sums, *job.epilogue, *job.epilogue, job.out, pixel);
+    } else if constexpr (Requantize) {
+      store_bytes<S>(sums, scales, *job.epilogue, job.out, pixel);
     } else {
+      std::byte* const out = job.out.data;
+      const int64_t stride = job.sum_stride;
       unroll<Rows * Vectors>([&](int i) FQ_INLINE_LAMBDA {
-        store(job.out.data + (pixel + i / Vectors) * job.sum_stride + i % Vectors * S::kBytes,
+        store(out + (pixel + i / Vectors) * stride + i % Vectors * S::kBytes,
               sums[i / Vectors][i % Vectors]);
       });
     }
@@ -139,8 +147,8 @@ template <class Dot, int Vectors, class AnyScales = Scales<typename Dot::Simd, V
   Lanes initial[Vectors];
   Lanes weights[kResidentSteps * Vectors];
   const std::byte* inputs[kResidentSteps];
-  unroll<Vectors>([&](int v)
-                      FQ_INLINE_LAMBDA { initial[v] = load<Lanes>(job.initial + v * S::kLanes); });
+  unroll<Vectors>(
+      [&](int v) FQ_INLINE_LAMBDA { initial[v] = load<Lanes>(epilogue.offset + v * S::kLanes); });
   unroll<kResidentSteps * Vectors>(
       [&](int i) FQ_INLINE_LAMBDA { weights[i] = load<Lanes>(job.weights + i * S::kBytes); });
   unroll<kResidentSteps>([&](int s)
@@ -185,6 +193,12 @@ FQ_INLINE void run_all_rows(const TileJob& job) {
   };
   if constexpr (Lanewise && Requantize && Dot::kDepth == 4) {
     if (job.step_count == kResidentSteps) pixel = run_resident<Dot, Vectors>(job);
+  }
+  if constexpr (!Lanewise && Requantize && Dot::kDepth == 4 && Vectors > 1 &&
+                requires { Dot::Simd::blend_halves; }) {
+    if (job.out.channels <= Vectors * Dot::Simd::kLanes - Dot::Simd::kLanes / 2)
+      pixel =
+          run_rows<HalfLast<Dot>, false, Rows, Vectors, true>(job, 0, job.out.pixels, next_panel);
   }
   run.template operator()<Rows>();
   if constexpr (Rows > 4) run.template operator()<4>();

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "kernels/convert.h"
+#include "kernels/convolution/finish.h"
 #include "kernels/convolution/table.h"
 
 namespace fused_quant::kernels {
@@ -16,6 +17,8 @@ struct Winograd;
 template <>
 struct Winograd<2> {
   static constexpr int kConstantGain = 2;  // What `input` makes of all ones, at position 1.
+  static constexpr int kGain = 4;
+  static constexpr int kGainShift = 2;
 
   template <class V>
   FQ_INLINE static void input(const V (&d)[4], V (&t)[4]) {
@@ -30,8 +33,8 @@ struct Winograd<2> {
     y[1] = m[1] - m[2] - m[3];
   }
   template <class V>
-  FQ_INLINE static V descale(V scaled) {
-    return scaled >> 2;
+  FQ_INLINE static V without_odd_gain(V scaled) {
+    return scaled;
   }
 };
 
@@ -41,6 +44,8 @@ struct Winograd<2> {
 template <>
 struct Winograd<4> {
   static constexpr int kConstantGain = -6;
+  static constexpr int kGain = 576;
+  static constexpr int kGainShift = 6;
   static constexpr int32_t kInverseOfNine = 954437177;
   static_assert(uint32_t{kInverseOfNine} * 9U == 1);
 
@@ -69,12 +74,13 @@ struct Winograd<4> {
     y[3] = near_difference + ((far_difference + m[5]) << 2);
   }
   template <class V>
-  FQ_INLINE static V descale(V scaled) {
-    return (scaled * opaque(kInverseOfNine)) >> 6;
+  FQ_INLINE static V without_odd_gain(V scaled) {
+    return scaled * opaque(kInverseOfNine);
   }
 };
 
-// Takes unsigned bytes, and transforms them as if 128 had been subtracted from each.
+// Transforms unsigned bytes as if 128 had been subtracted from each. Neighbouring tiles share two
+// columns, so each column of the run is transformed once, and then each tile's rows.
 template <class S, int Tile>
 void winograd_input(const WinogradInputJob& shared_job) {
   using I16 = typename S::I16;
@@ -82,70 +88,155 @@ void winograd_input(const WinogradInputJob& shared_job) {
   constexpr int kSpan = Tile + 2;
   constexpr int16_t kCentre = 128 * Transform::kConstantGain * Transform::kConstantGain;
   const WinogradInputJob job = shared_job;
-  for (int64_t tile = 0; tile < job.tiles; ++tile) {
-    for (int64_t c = 0; c < job.channels; c += 2 * S::kLanes) {
-      const auto* row = reinterpret_cast<const uint8_t*>(job.input + job.tile_offsets[tile] + c);
-      I16 across[kSpan][kSpan];
+  const auto outside = splat<typename S::U8>(job.stored_padding);
+  I16 columns[kLongestTileRun * Tile + 2][kSpan];
+  // The columns of padding are the same for all channels.
+  const int64_t end = job.pixels.before + job.pixels.inside;
+  const auto pad = [&](int64_t first, int64_t count) FQ_INLINE_LAMBDA {
+    const auto value =
+        static_cast<int16_t>((job.stored_padding ^ job.flip) * Transform::kConstantGain);
+    for (int64_t x = first; x < first + count; ++x)
+      unroll<kSpan>([&](int y)
+                        FQ_INLINE_LAMBDA { columns[x][y] = splat<I16>(y == 1 ? value : 0); });
+  };
+  pad(0, job.pixels.before);
+  pad(end, job.pixels.after);
+
+  std::byte* vector = job.transformed;
+  for (int64_t c = 0; c < job.channels; c += 2 * S::kLanes, vector += job.vector_stride) {
+    const uint8_t* sources[kSpan];
+    int64_t strides[kSpan];
+    unroll<kSpan>([&](int y) FQ_INLINE_LAMBDA {
+      const bool inside = job.rows[y] != nullptr;
+      sources[y] = reinterpret_cast<const uint8_t*>(
+          inside ? static_cast<const void*>(job.rows[y] + c) : &outside);
+      strides[y] = inside ? job.pixel_stride : 0;
+    });
+    for (int64_t x = job.pixels.before; x < end; ++x) {
+      I16 pixels[kSpan];
       unroll<kSpan>([&](int y) FQ_INLINE_LAMBDA {
-        I16 pixels[kSpan];
-        unroll<kSpan>([&](int x) FQ_INLINE_LAMBDA {
-          pixels[x] = S::widen_to_words(row + x * job.pixel_stride);
-        });
-        Transform::input(pixels, across[y]);
-        row = opaque(row + job.row_stride);
+        pixels[y] = S::widen_to_words(sources[y]);
+        sources[y] += strides[y];
       });
-      std::byte* out = job.transformed + tile * job.tile_stride + 2 * c;
-      unroll<kSpan>([&](int x) FQ_INLINE_LAMBDA {
-        I16 column[kSpan];
-        I16 down[kSpan];
-        unroll<kSpan>([&](int y) FQ_INLINE_LAMBDA { column[y] = across[y][x]; });
-        Transform::input(column, down);
-        if (x == 1) down[1] -= kCentre;
-        unroll<kSpan>([&](int y) FQ_INLINE_LAMBDA {
-          store(out, down[y]);
-          out = opaque(out + job.position_stride);
+      if (job.flip != 0) [[unlikely]] {
+        unroll<kSpan>([&](int y) FQ_INLINE_LAMBDA { pixels[y] ^= int16_t{job.flip}; });
+      }
+      Transform::input(pixels, columns[x]);
+    }
+    for (int64_t tile = 0; tile < job.tiles; ++tile) {
+      unroll<kSpan>([&](int y) FQ_INLINE_LAMBDA {
+        I16 row[kSpan];
+        I16 across[kSpan];
+        unroll<kSpan>([&](int x)
+                          FQ_INLINE_LAMBDA { row[x] = in_register(columns[tile * Tile + x][y]); });
+        Transform::input(row, across);
+        if (y == 1) across[1] -= kCentre;
+        std::byte* out = opaque(vector + tile * job.tile_stride + y * job.position_stride);
+        unroll<kSpan>([&](int x) FQ_INLINE_LAMBDA {
+          store(out, across[x]);
+          out = opaque(out + kSpan * job.position_stride);
         });
       });
     }
   }
 }
 
-// Positions are in the order that winograd_input writes them: column by column.
+// kGain times the sums of one tile plus `offset`, row by row, for one vector of channels. Positions
+// are in the order that winograd_input writes them: column by column.
 template <class S, int Tile>
-void winograd_output(const WinogradOutputJob& shared_job) {
+FQ_INLINE void transform_products(const WinogradOutputJob& job, int64_t tile, int64_t channel,
+                                  typename S::I32 offset, typename S::I32 (&sums)[Tile * Tile]) {
   using I32 = typename S::I32;
   using Transform = Winograd<Tile>;
   constexpr int kSpan = Tile + 2;
+  const std::byte* product = job.products + (tile * job.channels + channel) * 4;
+  I32 down[kSpan][Tile];
+  unroll<kSpan>([&](int x) FQ_INLINE_LAMBDA {
+    I32 column[kSpan];
+    unroll<kSpan>([&](int y) FQ_INLINE_LAMBDA {
+      column[y] = in_register(load<I32>(product));
+      product = opaque(product + job.position_stride);
+    });
+    // This position reaches every output once.
+    if (x == 1) column[1] += offset * Transform::kGain;
+    Transform::output(column, down[x]);
+  });
+  unroll<Tile>([&](int y) FQ_INLINE_LAMBDA {
+    I32 row[kSpan];
+    I32 across[Tile];
+    unroll<kSpan>([&](int x) FQ_INLINE_LAMBDA { row[x] = down[x][y]; });
+    Transform::output(row, across);
+    unroll<Tile>([&](int x) FQ_INLINE_LAMBDA { sums[y * Tile + x] = across[x]; });
+  });
+  if (job.weight_terms == nullptr) return;
+  const int32_t* of_weights = opaque(job.weight_terms + channel * Tile * Tile);
+  const int32_t* of_input =
+      opaque(job.input_terms + (tile & -S::kLanes) * Tile * Tile + (tile & (S::kLanes - 1)));
+  unroll<Tile * Tile>([&](int i) FQ_INLINE_LAMBDA {
+    sums[i] =
+        in_register(sums[i] - load<I32>(of_weights + i * S::kLanes)) - of_input[i * S::kLanes];
+  });
+}
+
+template <class S, int Tile>
+void winograd_terms(const WinogradOutputJob& job) {
+  for (int64_t c = 0; c < job.channels; c += S::kLanes) {
+    typename S::I32 sums[Tile * Tile];
+    transform_products<S, Tile>(job, 0, c, typename S::I32{}, sums);
+    std::memcpy(job.sums + c * Tile * Tile, sums, sizeof(sums));
+  }
+}
+
+template <class S, int Tile>
+void winograd_output(const WinogradOutputJob& shared_job) {
+  using Transform = Winograd<Tile>;
   const WinogradOutputJob job = shared_job;
   int32_t* tile_sums = job.sums;
-  for (int64_t tile = 0; tile < job.tiles; ++tile) {
-    const TileSize size = job.sizes[tile];
+  for (int64_t tile = job.first_tile; tile < job.end_tile; ++tile) {
+    const int64_t row_sums = job.tiles[tile].columns * job.channels;
     for (int64_t c = 0; c < job.channels; c += S::kLanes) {
-      const std::byte* product = job.products + (tile * job.channels + c) * 4;
-      I32 down[kSpan][Tile];
-      unroll<kSpan>([&](int x) FQ_INLINE_LAMBDA {
-        I32 column[kSpan];
-        unroll<kSpan>([&](int y) FQ_INLINE_LAMBDA {
-          column[y] = in_register(load<I32>(product));
-          product = opaque(product + job.position_stride);
-        });
-        Transform::output(column, down[x]);
-      });
-      int32_t* sum = tile_sums + c;
-      unroll<Tile>([&](int y) FQ_INLINE_LAMBDA {
-        if (y >= size.rows) return;
-        I32 row[kSpan];
-        I32 across[Tile];
-        unroll<kSpan>([&](int x) FQ_INLINE_LAMBDA { row[x] = down[x][y]; });
-        Transform::output(row, across);
-        // Columns past the edge are overwritten by the next row, or fall in the buffer's slack.
-        unroll<Tile>([&](int x) FQ_INLINE_LAMBDA {
-          store(sum + x * job.channels, Transform::descale(across[x]));
-        });
-        sum += size.columns * job.channels;
+      typename S::I32 sums[Tile * Tile];
+      transform_products<S, Tile>(job, tile, c, typename S::I32{}, sums);
+      // Pixels past the edge are overwritten by later ones, or fall in the buffer's slack.
+      unroll<Tile * Tile>([&](int i) FQ_INLINE_LAMBDA {
+        store(tile_sums + i / Tile * row_sums + i % Tile * job.channels + c,
+              Transform::without_odd_gain(sums[i]) >> Transform::kGainShift);
       });
     }
-    tile_sums += int64_t{size.rows} * size.columns * job.channels;
+    tile_sums += job.tiles[tile].rows * row_sums;
+  }
+}
+
+template <class S, int Tile>
+void winograd_output_bytes(const WinogradOutputJob& shared_job) {
+  using I32 = typename S::I32;
+  using Transform = Winograd<Tile>;
+  constexpr int kPixels = Tile * Tile;
+  const WinogradOutputJob job = shared_job;
+  const ByteEpilogue whole_panel = *job.epilogue;
+  for (int64_t tile = job.first_tile; tile < job.end_tile; ++tile) {
+    for (int64_t c = 0; c < job.channels; c += S::kLanes) {
+      const ByteEpilogue epilogue = from_channel(whole_panel, c);
+      const auto offset = load<I32>(epilogue.offset);
+      I32 sums[kPixels];
+      transform_products<S, Tile>(job, tile, c, epilogue.has_headroom ? offset : I32{}, sums);
+      I32 reversed[kPixels][1];
+      unroll<kPixels>([&](int i) FQ_INLINE_LAMBDA {
+        reversed[i][0] = Transform::without_odd_gain(sums[kPixels - 1 - i]);
+      });
+      // A power of two moves from the sums to the multiplier without changing any rounding.
+      Scales<S, 1> scales(epilogue);
+      if (epilogue.has_headroom) {
+        scales.multiplier[0] *= 1.0F / (1 << Transform::kGainShift);
+      } else {
+        unroll<kPixels>([&](int i) FQ_INLINE_LAMBDA {
+          reversed[i][0] = (reversed[i][0] >> Transform::kGainShift) + offset;
+        });
+      }
+      const Destination out{job.out.data + job.tiles[tile].offset + c, job.out.offsets, kPixels,
+                            min<int64_t>(job.out.channels - c, S::kLanes)};
+      store_bytes<S>(reversed, scales, epilogue, out, job.tiles[tile].pattern);
+    }
   }
 }
 

@@ -27,14 +27,15 @@ void maximum_of(const WindowSettings settings, const WindowTile tile) {
         tile.channels * int64_t{sizeof(T)}, [&](int64_t offset, int64_t bytes) FQ_INLINE_LAMBDA {
           V best = splat<V>(sizeof(T) == 2 ? INT16_MIN : 0);
           if constexpr (sizeof(T) == 4) best -= __builtin_inff();
-          taps.for_each(window, offset, [&](const std::byte* pixel) FQ_INLINE_LAMBDA {
-            const V value = as<V>(load_channels<S>(tile, pixel, bytes) ^ flip);
-            if constexpr (sizeof(T) < 4) {
-              best = max(best, value);
-            } else {
-              best = beats(value, best) ? value : best;
-            }
-          });
+          taps.for_each<sizeof(T) == 1>(
+              window, offset, [&](const std::byte* pixel) FQ_INLINE_LAMBDA {
+                const V value = as<V>(load_channels<S>(tile, pixel, bytes) ^ flip);
+                if constexpr (sizeof(T) < 4) {
+                  best = max(best, value);
+                } else {
+                  best = beats(value, best) ? value : best;
+                }
+              });
           store_up_to<S>(window.destination + offset, as<typename S::U8>(best) ^ flip, bytes);
         });
   });

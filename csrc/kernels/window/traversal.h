@@ -64,8 +64,19 @@ class Taps {
   }
 
   // Calls body(pixel + offset) for each of the window's pixels.
-  template <class Body>
+  template <bool Unrolls = false, class Body>
   FQ_INLINE void for_each(const Window& window, int64_t offset, Body body) const {
+    // The loops would take longer than a small window's few loads.
+    const auto square = [&]<int Side>() FQ_INLINE_LAMBDA {
+      if (depth_ != 1 || window.row.count != Side || window.column.count != Side) return false;
+      unroll<Side * Side>([&](int i) FQ_INLINE_LAMBDA {
+        body(window.first + offset + i / Side * steps_.row + i % Side * steps_.column);
+      });
+      return true;
+    };
+    if constexpr (Unrolls) {
+      if (square.template operator()<2>() || square.template operator()<3>()) return;
+    }
     for_each_line(window, offset, [&](const std::byte* line, int64_t, int64_t) FQ_INLINE_LAMBDA {
       for (int64_t c = 0; c < window.column.count; ++c) body(line + c * steps_.column);
     });

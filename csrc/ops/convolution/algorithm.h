@@ -60,6 +60,11 @@ class Algorithm {
   virtual BoxCost cost(const Extent& box) const = 0;
   // If not, a planar output is written with adjacent channels first, and transposed.
   virtual bool writes_planes() const { return false; }
+  // Whether its kernels can end only in a ByteEpilogue.
+  virtual bool needs_byte_epilogue() const { return false; }
+  // Whether all that it derives from a box's size is tables of its pixels in order. Those of a
+  // longer box then serve for one that stops short.
+  virtual bool lists_pixels() const { return false; }
   // The input that the kernels take for real zero.
   virtual int32_t zero_point() const { return form_.zero_point; }
 
@@ -125,10 +130,17 @@ void propose_gemm(const Problem& problem, Isa isa, const kernels::DotKernels& do
                   Algorithms& found);
 void propose_lanewise(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
                       Algorithms& found);
+void propose_narrow(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
+                    Algorithms& found);
 void propose_planar(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
                     Algorithms& found);
+void propose_sliding(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
+                     Algorithms& found);
 void propose_winograd(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
                       Algorithms& found);
+
+// Its cost is for an input of which this share is not 0.
+void propose_sparse(const Problem& problem, Isa isa, double density, Algorithms& found);
 
 // Step offsets are int32.
 Status check_step_reach(int64_t bytes);

@@ -3,15 +3,25 @@
 #include <algorithm>
 #include <span>
 
+#include "base/elements.h"
 #include "fused_quant/convolution.h"
+#include "ops/convolution/by_density.h"
 #include "targets/dispatch.h"
 
 namespace fused_quant {
 namespace {
 
+const kernels::ConvolutionKernels& table_of(Isa isa) {
+  return targets::kernels_for<kernels::ConvolutionKernels>(isa);
+}
+
 std::span<const kernels::DotKernels> dots_of(Isa isa) {
-  const auto& table = targets::kernels_for<kernels::ConvolutionKernels>(isa);
-  return {table.dots, static_cast<size_t>(table.dot_count)};
+  return {table_of(isa).dots, static_cast<size_t>(table_of(isa).dot_count)};
+}
+
+bool runs_sparse(Isa isa) {
+  const auto entry_cycles = table_of(isa).sparse.entry_cycles;
+  return entry_cycles != nullptr && entry_cycles() > 0;
 }
 
 }  // namespace
@@ -19,6 +29,12 @@ std::span<const kernels::DotKernels> dots_of(Isa isa) {
 std::vector<std::string> convolution_kernels(Isa isa) {
   if (!find_isa(name(isa)).ok()) return {};
   std::vector<std::string> names = {"winograd2", "winograd4"};
+  if (table_of(isa).crossed.pays != nullptr) {
+    names.insert(names.end(), {"winograd2_crossed", "winograd4_crossed"});
+  }
+  if (table_of(isa).slide[0] != nullptr) names.emplace_back("sliding_bytes");
+  if (table_of(isa).narrow != nullptr) names.emplace_back("narrow_bytes");
+  if (runs_sparse(isa)) names.emplace_back("sparse_bytes");
   for (const kernels::DotKernels& dot : dots_of(isa)) {
     if (dot.gemm.max_vectors > 0) names.push_back(join("gemm_", dot.name));
     if (dot.planar != nullptr) names.push_back(join("planar_", dot.name));
@@ -29,6 +45,12 @@ std::vector<std::string> convolution_kernels(Isa isa) {
 
 namespace convolution {
 namespace {
+
+// A ReLU deep in a trained network leaves about this share of its outputs above 0.
+constexpr double kUsualDensity = 0.3;
+// Inputs are seldom sparser than this, so a second copy of the weights would go unused.
+constexpr double kLeastDensity = 0.2;
+constexpr double kSamplingCycles = 2000;
 
 bool suits(const kernels::DotKernels& dot, const Problem& problem, const Filters& filters) {
   if (is_floating(problem.input.dtype) || is_floating(dot.input))
@@ -49,10 +71,19 @@ Result<Choice> choose(const Problem& problem, const Filters& filters, Isa isa,
     if (!suits(dot, problem, filters)) continue;
     if (dot.gemm.max_vectors > 0) propose_gemm(problem, isa, dot, algorithms);
     propose_lanewise(problem, isa, dot, algorithms);
+    propose_narrow(problem, isa, dot, algorithms);
     propose_planar(problem, isa, dot, algorithms);
+    propose_sliding(problem, isa, dot, algorithms);
     if (dot.gemm.max_vectors > 0) propose_winograd(problem, isa, dot, algorithms);
   }
+  const kernels::CrossedKernels& crossed = table_of(isa).crossed;
+  if (crossed.pays != nullptr && (crossed.pays() || !forced.empty()) &&
+      suits(crossed.dot, problem, filters)) {
+    propose_winograd(problem, isa, crossed.dot, algorithms);
+  }
   if (!forced.empty()) {
+    if (runs_sparse(isa) && suits(table_of(isa).sparse.dot, problem, filters))
+      propose_sparse(problem, isa, kUsualDensity, algorithms);
     std::erase_if(algorithms, [&](const auto& algorithm) { return algorithm->name() != forced; });
   }
   std::vector<Tiling> tilings;
@@ -70,6 +101,27 @@ Result<Choice> choose(const Problem& problem, const Filters& filters, Isa isa,
   if (forced.empty() || refusal.code() == Code::out_of_memory) return refusal;
   return failure(Code::unsupported, "kernel '", forced, "' does not apply to this convolution on ",
                  name(isa), refusal.ok() ? "" : ": ", refusal.message());
+}
+
+std::optional<SparseChoice> choose_sparse(const Problem& problem, const Filters& filters,
+                                          const PlanOptions& options, const Choice& dense) {
+  const Isa isa = dense.algorithm->isa();
+  if (!options.kernel.empty() || !runs_sparse(isa) ||
+      !suits(table_of(isa).sparse.dot, problem, filters) ||
+      problem.zero_point != range_of(problem.input.dtype).min ||
+      problem.channels.inputs() < kLeastSampledChannels ||
+      volume(problem.along(&Axis::input)) == 0) {
+    return std::nullopt;
+  }
+  Algorithms sparse;
+  for (const double density : {kUsualDensity, 0.0}) propose_sparse(problem, isa, density, sparse);
+  if (sparse.empty()) return std::nullopt;
+  const Tiling tiling = choose_tiling(*sparse[0], options);
+  const double least = choose_tiling(*sparse[1], options).cycles;
+  const double even = kUsualDensity * (dense.tiling.cycles - kSamplingCycles - least) /
+                      std::max(tiling.cycles - least, 1.0);
+  if (even < kLeastDensity || !sparse[0]->prepare(filters, tiling.box).ok()) return std::nullopt;
+  return SparseChoice{{std::move(sparse[0]), tiling}, std::min(even, 1.0)};
 }
 
 }  // namespace convolution

@@ -1,6 +1,7 @@
 #include "ops/convolution/epilogue.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -33,6 +34,7 @@ Result<Epilogue> Epilogue::make(const kernels::ConvolutionKernels& kernels,
   epilogue.kernels_ = &kernels;
   epilogue.integer_result_ = spec.integer_result;
   epilogue.out_type_ = spec.out_type;
+  epilogue.byte_zero_point_ = spec.out.zero_point();
   epilogue.min_ = spec.out.min;
   epilogue.max_ = spec.out.max;
   epilogue.products_at_once_ = kInt32Max / std::max<int64_t>(spec.largest_product, 1);
@@ -60,6 +62,8 @@ Result<Epilogue> Epilogue::make(const kernels::ConvolutionKernels& kernels,
     epilogue.wide_offset_[c] = static_cast<int64_t>(whole) - sum.excess;
     epilogue.offset_[c] = static_cast<int32_t>(epilogue.wide_offset_[c]);  // Modulo 2^32.
     const double bound = static_cast<double>(sum.bound) + std::abs(whole);
+    epilogue.has_headroom_ = epilogue.has_headroom_ && bound < 0x1p25 &&
+                             (epilogue.multiplier_[c] == 0 || epilogue.multiplier_[c] > 0x1p-100F);
     sums_fit = sums_fit && bound <= kInt32Max;
     steps_fit = steps_fit &&
                 (spec.integer_result ? spec.integer_result->fits_fixed_point(c, bound)
@@ -69,41 +73,39 @@ Result<Epilogue> Epilogue::make(const kernels::ConvolutionKernels& kernels,
   epilogue.to_bytes_ = epilogue.sum_type_ == DType::int32 && steps_fit &&
                        element_size(spec.out_type) == 1 && spec.out.zero_points.size() == 1;
   if (epilogue.to_bytes_ && spec.integer_result) {
+    // The fixed-point kernels multiply unsigned numbers, so they take the sum plus 2^31.
     for (int64_t c = 0; c < spec.channels; ++c) epilogue.offset_[c] ^= INT32_MIN;
+  }
+  for (int64_t c = spec.channels; c < room; ++c) {
+    epilogue.offset_[c] = epilogue.offset_[c - spec.channels];
+    epilogue.multiplier_[c] = epilogue.multiplier_[c - spec.channels];
+    epilogue.addend_[c] = epilogue.addend_[c - spec.channels];
   }
   return epilogue;
 }
 
 kernels::ByteEpilogue Epilogue::byte_epilogue(const Panel& panel) const {
   const int32_t shift = out_type_ == DType::int8 ? 128 : 0;
-  return {&multiplier_[panel.first],
+  return {&offset_[panel.first],
+          &multiplier_[panel.first],
           &addend_[panel.first],
-          static_cast<int16_t>(zero_point_[0] + shift),
+          static_cast<int16_t>(byte_zero_point_ + shift),
           static_cast<uint8_t>(min_ + shift),
           static_cast<uint8_t>(max_ + shift),
           static_cast<uint8_t>(shift),
           integer_result_ ? &integer_result_->fixed_point() : nullptr,
-          panel.first};
-}
-
-void Epilogue::run_to_bytes(kernels::Kernel<kernels::TileJob> kernel, const Panel& panel,
-                            kernels::TileJob job) const {
-  const kernels::ByteEpilogue constants = byte_epilogue(panel);
-  job.epilogue = &constants;
-  job.initial = &offset_[panel.first];
-  kernel(job);
+          panel.first,
+          has_headroom_};
 }
 
 void Epilogue::run(const kernels::DotKernels& dot, const kernels::TileKernels& tiles,
                    const Panel& panel, kernels::TileJob job, std::byte* scratch) const {
   const auto kernel = tiles.run[panel.vectors - 1];
-  if (makes_bytes()) return run_to_bytes(kernel, panel, job);
   int64_t pixel = 0;
   if (to_bytes_) {
     const kernels::ByteEpilogue constants = byte_epilogue(panel);
     job.epilogue = &constants;
-    job.initial = &offset_[panel.first];
-
+    if (!integer_result_) return kernel(job);
     const auto& whole = integer_result_->byte_kernels().tiles[&dot - kernels_->dots];
     pixel = whole[&tiles == &dot.lanewise ? 1 : 0].run[panel.vectors - 1](job);
     job.epilogue = nullptr;
@@ -144,6 +146,27 @@ void Epilogue::finish(const int32_t* sums, const Panel& panel, const kernels::De
     std::copy_n(sums + pixel * width, part.pixels * width, totals_in(scratch));
     finish_sums(totals_in(scratch), panel, part);
   }
+}
+
+void Epilogue::finish_plane(const int32_t* sums, int64_t channel, int64_t pixels,
+                            std::byte* out) const {
+  const auto repeated = [&]<class T>(const Buffer<T>& constants) {
+    std::array<T, kernels::kMaxVectorBytes / 4> lanes;
+    lanes.fill(constants[channel]);
+    return lanes;
+  };
+  const int64_t start = 0;
+  kernels_->finish({.sums = sums,
+                    .out = {out, &start, 1, pixels},
+                    .offset = repeated(offset_).data(),
+                    .sum_type = DType::int32,
+                    .out_type = out_type_,
+                    .multiplier = repeated(multiplier_).data(),
+                    .addend = repeated(addend_).data(),
+                    .zero_point = repeated(zero_point_).data(),
+                    .min = min_,
+                    .max = max_,
+                    .one_channel = true});
 }
 
 void Epilogue::finish_sums(const void* sums, const Panel& panel,

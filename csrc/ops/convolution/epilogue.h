@@ -46,16 +46,18 @@ class Epilogue {
   // Runs a tile kernel of `dot` for a panel, and stores its results in job.out.
   void run(const kernels::DotKernels& dot, const kernels::TileKernels& tiles, const Panel& panel,
            kernels::TileJob job, std::byte* scratch) const;
-  // Whether the float formula makes bytes of the sums in registers. Then this runs any such kernel.
+  // Whether the float formula makes bytes of the sums in registers. Then any kernel can apply it.
   bool makes_bytes() const { return to_bytes_ && !integer_result_; }
-  void run_to_bytes(kernels::Kernel<kernels::TileJob> kernel, const Panel& panel,
-                    kernels::TileJob job) const;
+  kernels::ByteEpilogue byte_epilogue(const Panel& panel) const;
   // Stores the results for int32 sums [pixel][panel.vectors] that are in memory already.
   void finish(const int32_t* sums, const Panel& panel, const kernels::Destination& out,
               std::byte* scratch) const;
 
+  // The same for adjacent pixels of one channel. Only for the float formula and sums that fit
+  // int32.
+  void finish_plane(const int32_t* sums, int64_t channel, int64_t pixels, std::byte* out) const;
+
  private:
-  kernels::ByteEpilogue byte_epilogue(const Panel& panel) const;
   void finish_sums(const void* sums, const Panel& panel, const kernels::Destination& out) const;
 
   const kernels::ConvolutionKernels* kernels_ = nullptr;
@@ -64,9 +66,11 @@ class Epilogue {
   bool to_bytes_ = false;         // Whether a ByteEpilogue is enough.
   int64_t products_at_once_ = 0;  // As many as int32 is sure to hold.
   DType out_type_ = DType::float32;
+  bool has_headroom_ = true;
+  int32_t byte_zero_point_ = 0;
   int32_t min_ = 0;
   int32_t max_ = 0;
-  // Per channel, with a panel of slack.
+  // Per channel, with a panel of slack. In it, those of a ByteEpilogue start over from channel 0.
   Buffer<int64_t> wide_offset_;
   Buffer<int32_t> offset_;
   Buffer<float> multiplier_;

@@ -34,6 +34,8 @@ class Gemm final : public PackingAlgorithm {
     in_place_ = channels.group_inputs == 0 || (!ragged && can_read_in_place());
   }
 
+  bool lists_pixels() const override { return true; }
+
   Extent granule() const override {
     // Planes are transposed a line at a time.
     if (problem().planar()) return {1, 1, 1, kCacheLine};

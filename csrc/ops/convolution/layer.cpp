@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/elements.h"
+#include "ops/convolution/by_density.h"
 #include "ops/convolution/driver.h"
 #include "targets/dispatch.h"
 
@@ -58,6 +59,30 @@ Result<Epilogue> make_epilogue(const LayerContext& context, const Layer& layer,
                          .integer_result = context.integer_result});
 }
 
+Result<std::shared_ptr<const Operation>> plan_problem(const LayerContext& context,
+                                                      const Layer& layer, const Filters& filters,
+                                                      Problem problem) {
+  // Only an algorithm gives the epilogue its constants, but nearly every 8-bit result qualifies.
+  problem.byte_results = element_size(layer.output.dtype) == 1;
+  FQ_ASSIGN(Choice choice, choose(problem, filters, context.isa, context.options));
+  FQ_ASSIGN(Epilogue epilogue, make_epilogue(context, layer, filters, *choice.algorithm));
+  problem.byte_results = epilogue.makes_bytes();
+  if (choice.algorithm->needs_byte_epilogue() && !problem.byte_results) {
+    FQ_ASSIGN(choice, choose(problem, filters, context.isa, context.options));
+    FQ_ASSIGN(epilogue, make_epilogue(context, layer, filters, *choice.algorithm));
+  }
+  const auto driver = [&](Choice chosen, Epilogue formula) -> std::shared_ptr<const Operation> {
+    return std::make_shared<Driver>(std::move(chosen), std::move(formula), std::vector{context.inp},
+                                    context.out);
+  };
+  std::optional<SparseChoice> sparse = choose_sparse(problem, filters, context.options, choice);
+  auto dense = driver(std::move(choice), std::move(epilogue));
+  if (!sparse) return dense;
+  FQ_ASSIGN(epilogue, make_epilogue(context, layer, filters, *sparse->choice.algorithm));
+  return by_density(problem, std::move(dense),
+                    driver(std::move(sparse->choice), std::move(epilogue)), sparse->most_density);
+}
+
 Status add_steps(const LayerContext& context, Layer layer, const Filters& filters, Steps& steps);
 
 // One step for each output of an axis.
@@ -93,7 +118,8 @@ Status add_steps(const LayerContext& context, Layer layer, const Filters& filter
   Problem problem{.channels = filters.channels(),
                   .input = layer.input,
                   .output = layer.output,
-                  .zero_point = layer.inp_qparams.zero_point()};
+                  .zero_point = layer.inp_qparams.zero_point(),
+                  .float_formula = !context.integer_result};
   if (problem.channels.inputs() == 1)
     problem.input.channel_stride = element_size(layer.input.dtype);
   if (filters.size() == 0) {
@@ -106,18 +132,8 @@ Status add_steps(const LayerContext& context, Layer layer, const Filters& filter
   if (layer.axes.size() > kAxes) return add_slices(context, std::move(layer), 0, filters, steps);
   std::ranges::copy_backward(layer.axes, problem.axes.end());
 
-  // Only an algorithm gives the epilogue its constants, but nearly every 8-bit result qualifies.
-  problem.byte_results = element_size(layer.output.dtype) == 1;
-  FQ_ASSIGN(Choice choice, choose(problem, filters, context.isa, context.options));
-  FQ_ASSIGN(Epilogue epilogue, make_epilogue(context, layer, filters, *choice.algorithm));
-  if (choice.algorithm->writes_planes() && !epilogue.makes_bytes()) {
-    problem.byte_results = false;
-    FQ_ASSIGN(choice, choose(problem, filters, context.isa, context.options));
-    FQ_ASSIGN(epilogue, make_epilogue(context, layer, filters, *choice.algorithm));
-  }
-  steps.push_back({std::make_shared<Driver>(std::move(choice), std::move(epilogue),
-                                            std::vector{context.inp}, context.out),
-                   layer.input_offset, layer.output_offset});
+  FQ_ASSIGN(auto operation, plan_problem(context, layer, filters, problem));
+  steps.push_back({std::move(operation), layer.input_offset, layer.output_offset});
   return {};
 }
 

@@ -24,6 +24,7 @@ class Planar final : public PackingAlgorithm {
 
   Extent granule() const override { return {1, 1, 1, strip_}; }
   bool writes_planes() const override { return true; }
+  bool needs_byte_epilogue() const override { return true; }
 
   double cache_share(const Extent& box) const override {
     if (volume(box) > box[kColumns]) return std::numeric_limits<double>::infinity();
@@ -67,16 +68,17 @@ class Planar final : public PackingAlgorithm {
     }
     for (int64_t index = task.first_panel; index < task.end_panel; ++index) {
       const Panel panel = panels()[index];
+      const kernels::ByteEpilogue epilogue = task.epilogue.byte_epilogue(panel);
       std::byte* planes = task.output + panel.first * problem().output.channel_stride;
       for (int64_t strip = 0, pixel = 0; pixel < pixels; ++strip, pixel += strip_) {
-        task.epilogue.run_to_bytes(dot_kernels().planar, panel,
-                                   {.input = weights(index, panel),
-                                    .input_offsets = filter_offsets_.data(),
-                                    .steps = steps_.data(),
-                                    .step_count = step_count_,
-                                    .weights = task.scratch + interleaved_ + strip * strip_bytes(),
-                                    .out = {planes + pixel, plane_offsets_.data(), panel.channels,
-                                            std::min(strip_, pixels - pixel)}});
+        dot_kernels().planar({.input = weights(index, panel),
+                              .input_offsets = filter_offsets_.data(),
+                              .steps = steps_.data(),
+                              .step_count = step_count_,
+                              .weights = task.scratch + interleaved_ + strip * strip_bytes(),
+                              .out = {planes + pixel, plane_offsets_.data(), panel.channels,
+                                      std::min(strip_, pixels - pixel)},
+                              .epilogue = &epilogue});
       }
     }
   }

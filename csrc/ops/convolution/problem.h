@@ -82,6 +82,7 @@ struct Problem {
   Elements output;
   int32_t zero_point = 0;     // The input's.
   bool byte_results = false;  // Whether a ByteEpilogue can make the results.
+  bool float_formula = true;  // And not an integer result.
 
   // One field of every axis.
   Extent along(int64_t Axis::* field) const {

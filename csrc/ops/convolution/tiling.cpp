@@ -7,6 +7,8 @@
 namespace fused_quant::convolution {
 namespace {
 
+// No cache holds more, and it keeps the sizes tried far from overflow.
+constexpr int64_t kMostBoxPixels = 1 << 16;
 constexpr double kTaskCycles = 150;
 // In a whole model a layer's weights start outside the core's own caches. If they are small
 // enough, they stay there for its later boxes.
@@ -23,6 +25,8 @@ constexpr double kExposed = 0.3;
 // moves its input and its output between cores, which is slow.
 constexpr double kCyclesPerMovedByte = 0.5;
 constexpr double kCyclesPerTransposedByte = 0.1;
+// In a whole model the threads are awake, and each already holds its share of the input.
+constexpr double kModelEagerness = 3;
 
 // The size, in whole granules, that cuts `length` into at most `count` boxes most evenly.
 int64_t even_size(int64_t length, int64_t count, int64_t granule) {
@@ -34,10 +38,9 @@ void grow(const Algorithm& algorithm, int axis, int64_t limit, Extent& box) {
   const int64_t length = algorithm.problem().axes[axis].output;
   const int64_t granule = algorithm.granule()[axis];
   int64_t fits = ceil_div(box[axis], granule);
-  // No cache holds more pixels than this, and it keeps the sizes tried far from overflow.
+
   int64_t too_many =
-      ceil_div(std::min({length, limit, (int64_t{1} << 16) / (volume(box) / box[axis])}), granule) +
-      1;
+      ceil_div(std::min({length, limit, kMostBoxPixels / (volume(box) / box[axis])}), granule) + 1;
   for (int64_t middle = too_many - 1; middle > fits; middle = (fits + too_many) / 2) {
     box[axis] = std::min(length, middle * granule);
     (algorithm.cache_share(box) <= 1 ? fits : too_many) = middle;
@@ -74,6 +77,27 @@ bool shrink(const Algorithm& algorithm, Extent& box) {
     return true;
   }
   return false;
+}
+
+// The nearest box that gives each worker the same pixels to within a few, whatever the granule.
+Extent balanced(const Algorithm& algorithm, Extent box, int workers) {
+  for (int axis = 0; axis < kAxes; ++axis) {
+    const int64_t length = algorithm.problem().axes[axis].output;
+    if (length == 1) continue;
+    box[axis] = ceil_div(length, round_up(ceil_div(length, box[axis]), workers));
+    break;
+  }
+  return box;
+}
+
+// A box as tall as one worker's rows, and as wide as the cache then allows.
+Extent upright(const Algorithm& algorithm, int workers) {
+  const Extent lengths = algorithm.problem().along(&Axis::output);
+  const Extent granule = algorithm.granule();
+  Extent box = {1, 1, even_size(lengths[kRows], workers, granule[kRows]),
+                std::min(granule[kColumns], lengths[kColumns])};
+  if (volume(box) < kMostBoxPixels) grow(algorithm, kColumns, lengths[kColumns], box);
+  return box;
 }
 
 // What a task spends on moving its pixels between cores, and on transposing its results.
@@ -121,18 +145,27 @@ Tiling evaluate(const Algorithm& algorithm, const Extent& box, const BoxCost& co
 Tiling choose_tiling(const Algorithm& algorithm, const PlanOptions& options) {
   Extent box = largest_box(algorithm);
   Tiling best = evaluate(algorithm, box, algorithm.cost(box), 1, 1, options.whole_model);
-  const int workers = useful_workers(options.threads, best.cycles);
+  const int workers =
+      useful_workers(options.threads, best.cycles * (options.whole_model ? kModelEagerness : 1));
   const int64_t enough_boxes = volume(best.boxes) + int64_t{2} * workers;
   const int64_t most_splits = std::min<int64_t>(algorithm.panels().count(), workers);
   int64_t boxes = 0;
-  do {
+  const auto consider = [&](const Extent& box) {
     const BoxCost cost = algorithm.cost(box);
     for (int64_t splits = 1; splits <= most_splits; splits += std::max<int64_t>(splits / 4, 1)) {
       const Tiling tiling = evaluate(algorithm, box, cost, splits, workers, options.whole_model);
       if (tiling.cycles < best.cycles) best = tiling;
       boxes = volume(tiling.boxes);
     }
+  };
+  do {
+    consider(box);
   } while (boxes < enough_boxes && shrink(algorithm, box));
+  if (workers > 1 && !algorithm.problem().planar()) {
+    consider(balanced(algorithm, largest_box(algorithm), workers));
+    box = upright(algorithm, workers);
+    if (volume(box) <= kMostBoxPixels && algorithm.cache_share(box) <= 1) consider(box);
+  }
   best.workers = static_cast<int>(std::min<int64_t>(best.workers, best.tasks()));
   return best;
 }

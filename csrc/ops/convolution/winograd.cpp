@@ -1,19 +1,19 @@
 // Exact integer Winograd convolution. A tile of 4x4 outputs takes 36 products per channel pair
-// instead of 144, and a tile of 2x2 takes 16 instead of 36. Dilation spaces out a tile's outputs.
-//
-// The identity holds for any input bytes, so a tile that overhangs the staged array may read
-// whatever lies there: that reaches only outputs that are dropped.
+// instead of 144, and a tile of 2x2 takes 16 instead of 36.
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "ops/convolution/algorithm.h"
+#include "ops/convolution/crossed.h"
 #include "ops/convolution/winograd_parts.h"
+#include "ops/convolution/winograd_tiles.h"
 #include "targets/dispatch.h"
 
 namespace fused_quant::convolution {
 namespace {
 
-constexpr double kCacheShare = 0.68;  // The rest is for the weights that stream through.
+constexpr double kCacheShare = 0.72;  // The rest is for the weights that stream through.
 constexpr int64_t kMostTaps = 343;
 constexpr int64_t kTilesAtOnce = 2;  // Through the output transform and the epilogue.
 
@@ -21,69 +21,83 @@ class Winograd final : public PackingAlgorithm {
  public:
   Winograd(const Problem& problem, Isa isa, const kernels::DotKernels& dot, const Panels& panels,
            const WinogradVariant& variant)
-      : PackingAlgorithm(join("winograd", variant.tile), problem, isa, dot, DType::uint8, panels),
+      : PackingAlgorithm(join("winograd", variant.tile, dot.gemm.max_vectors > 0 ? "" : "_crossed"),
+                         problem, isa, dot, DType::uint8, panels),
         variant_(variant),
+        grid_(problem, variant.tile),
         parts_(problem, variant),
         part_steps_(ceil_div(problem.channels.group_inputs, dot.depth)),
-        pixel_bytes_(round_up(problem.channels.inputs(), 2 * panels.lanes()) * 2) {
+        pixel_bytes_(round_up(problem.channels.inputs(), 2 * panels.lanes()) * 2),
+        stages_(problem.planar_input() || pixel_bytes_ != 2 * problem.channels.inputs()) {
+    if (&dot == &kernels().crossed.dot) crossed_.emplace(kernels().crossed);
     parts_.for_each_product(
         [&](int64_t /*position*/, int64_t /*part*/) { total_steps_ += part_steps_; });
   }
 
-  Extent granule() const override {
-    return {1, 1, variant_.tile * spacing(kRows), variant_.tile * spacing(kColumns)};
-  }
+  Extent granule() const override { return grid_.granule(); }
   int32_t zero_point() const override { return form().zero_point - 128; }
 
   double cache_share(const Extent& box) const override {
-    const auto tiles = static_cast<double>(tile_count(box));
+    const auto tiles = static_cast<double>(grid_.count(box));
     return (tiles * static_cast<double>(variant_.positions() *
                                         (parts_.count() * pixel_bytes_ + panels().width() * 4)) +
-            static_cast<double>(stager_for(box).staged_bytes())) /
+            static_cast<double>(stages_ ? stager_for(box).staged_bytes() : 0)) /
            (kCacheShare * kernels().cache_bytes);
   }
 
   BoxCost cost(const Extent& box) const override {
-    const int64_t tiles = tile_count(box);
+    const int64_t tiles = grid_.count(box);
     const double op = kernels().cycles_per_op * static_cast<double>(tiles);
     const int64_t input_vectors = parts_.count() * pixel_bytes_ / (4 * panels().lanes());
     const int64_t positions = variant_.positions();
-    return {
-        stager_for(box).cycles(kernels()) +
-            op * variant_.input_ops * static_cast<double>(input_vectors),
-        static_cast<double>(positions) *
-                (tile_cycles(dot_kernels().gemm, tiles,
-                             static_cast<double>(total_steps_) / static_cast<double>(positions)) +
-                 static_cast<double>(tiles) * panels().mean_vectors()) +
-            op * variant_.output_ops * panels().mean_vectors() +
-            static_cast<double>(volume(box)) * finish_cycles(),
-        panel_bytes()};
+    BoxCost cost{(stages_ ? stager_for(box).cycles(kernels()) : 0) +
+                     op * variant_.input_ops * static_cast<double>(input_vectors),
+                 op * variant_.output_ops * panels().mean_vectors() +
+                     static_cast<double>(volume(box)) * finish_cycles(),
+                 panel_bytes()};
+    if (crossed_) {
+      cost.prepare +=
+          kernels().cycles_per_op * CrossedProducts::input_term_ops(tiles, positions, total_steps_);
+      cost.panel += crossed_->cycles(tiles, positions, total_steps_) * panels().mean_vectors();
+    } else {
+      const double steps = static_cast<double>(total_steps_) / static_cast<double>(positions);
+      cost.panel +=
+          static_cast<double>(positions) * (tile_cycles(dot_kernels().gemm, tiles, steps) +
+                                            static_cast<double>(tiles) * panels().mean_vectors());
+    }
+    return cost;
   }
 
   Status prepare(const Filters& filters, const Extent& largest_box) override {
-    FQ_TRY(check_exact(variant_, filters));
-    const Stager& stager = stager_.emplace(stager_for(largest_box));
-    const int64_t tiles = tile_count(largest_box);
+    FQ_TRY(check_exact(variant_, filters, crossed_.has_value()));
+
+    const int64_t tiles = grid_.count(largest_box);
     // An odd number of lines spreads the positions over the cache's sets. It also leaves room for
     // a last step to overhang.
     const auto plane = [&](int64_t bytes) {
-      return (ceil_div(tiles * bytes + 1, kCacheLine) | 1) * kCacheLine;
+      return (ceil_div(bytes + 1, kCacheLine) | 1) * kCacheLine;
     };
-    input_plane_ = plane(pixel_bytes_);
-    product_plane_ = plane(panels().width() * 4);
+    const int64_t extra_tiles = crossed_ ? kernels::kMostCrossedRows : 0;
+    const int64_t vector_bytes = 4 * panels().lanes();
+    tile_stride_ = crossed_ ? vector_bytes : pixel_bytes_;
+    vector_stride_ = crossed_ ? tiles * vector_bytes : vector_bytes;
+    input_plane_ = plane(tiles * pixel_bytes_);
+    product_plane_ = plane((tiles + extra_tiles) * panels().width() * 4);
     const int64_t transformed_bytes = parts_.count() * variant_.positions() * input_plane_;
-    FQ_TRY(check_step_reach(std::max(stager.staged_bytes(), transformed_bytes)));
-    // Tiles reach at most this far before and after the staged array.
-    const int64_t margin = input_spacing(kRows) + input_spacing(kColumns);
-    staged_ = reserve(margin + kCacheLine + stager.scratch_bytes() + variant_.span() * margin) +
-              round_up(margin, kCacheLine);
-    transformed_ = reserve(transformed_bytes);
+    FQ_TRY(check_step_reach(transformed_bytes));
+    const Terms terms = list_steps();
+    if (stages_) staged_ = reserve(stager_.emplace(stager_for(largest_box)).scratch_bytes());
+    transformed_ = reserve(transformed_bytes + extra_tiles * vector_bytes);
+    if (crossed_) {
+      const int64_t room = crossed_->lay_out_input_terms(tiles);
+      input_terms_ = reserve(room * variant_.positions() * 4);
+      transformed_terms_ = reserve(room * tile_pixels() * 4);
+    }
     products_ = reserve(variant_.positions() * product_plane_);
-    sums_ = reserve((kTilesAtOnce * variant_.tile + 1) * variant_.tile * panels().width() * 4);
+    sums_ = reserve(kTilesAtOnce * tile_pixels() * panels().width() * 4);
     input_offsets_ = reserve_offsets(tiles);
-    tile_offsets_ = reserve_offsets(tiles);
-    output_offsets_ = reserve_offsets(volume(largest_box));
-    sizes_ = reserve(tiles * int64_t{sizeof(kernels::TileSize)});
+    tiles_ = reserve(tiles * int64_t{sizeof(kernels::OutputTile)});
+    patterns_ = reserve_offsets(tile_pixels() * tile_pixels());
 
     FQ_ASSIGN(const auto filter, Buffer<float>::allocate(filters.size()));
     const FilterSource source{
@@ -95,48 +109,37 @@ class Winograd final : public PackingAlgorithm {
     const std::string format =
         join(problem().axes[kRows].stride, ",", problem().axes[kColumns].stride, ",",
              problem().axes[kRows].kernel, ",", problem().axes[kColumns].kernel);
-    return pack_weights(filters, format, source, list_steps());
+    FQ_TRY(pack_weights(filters, format, source, terms));
+    if (!crossed_) return {};
+    FQ_ASSIGN(weight_terms_, filters.packed(join(name(), "/terms/", format), [&] {
+      return crossed_->find_weight_terms(variant_.tile, panels(), weights(0, panels()[0]));
+    }));
+    return {};
   }
 
   void run(const Task& task) const override {
-    if (task.new_size) list_tiles(task);
-    const int64_t tiles = tile_count(task.box.size);
+    const int64_t tiles = grid_.count(task.box.size);
+    if (task.new_size) {
+      grid_.list(task.box.size, task.output_strides, tiles_of(task), offsets_at(task, patterns_));
+      if (!crossed_)
+        fill_offsets({1, 1, 1, tiles}, {0, 0, 0, tile_stride_}, offsets_at(task, input_offsets_));
+    }
     if (task.new_box) transform_input(task, tiles);
     for (int64_t index = task.first_panel; index < task.end_panel; ++index) {
       const Panel panel = panels()[index];
-      const int64_t width = panel.vectors * panels().lanes();
-      const std::byte* group =
-          task.scratch + transformed_ + panel.group * problem().channels.group_inputs * 2;
-      kernels::TileJob job{.input_offsets = offsets_at(task, tile_offsets_),
-                           .out = {.pixels = tiles},
-                           .sum_stride = width * 4};
-      for (int64_t position = 0, step = 0; position < variant_.positions(); ++position) {
-        const std::vector<int32_t>& steps = step_lists_[list_of_[position]];
-        job.input = group + position * input_plane_;
-        job.steps = steps.data();
-        job.step_count = std::ssize(steps);
-        job.weights = weights(index, panel, step);
-        job.out.data = task.scratch + products_ + position * product_plane_;
-        dot_kernels().gemm.run[panel.vectors - 1](job);
-        step += job.step_count;
+      if (crossed_) {
+        crossed_->multiply(crossed_job(task, tiles, weights(index, panel)), panel);
+      } else {
+        multiply(task, index, tiles);
       }
-      transform_output(task, panel, tiles);
+      transform_output(task, index, tiles);
     }
   }
 
  private:
-  // Between a tile's outputs, and in staged bytes between its inputs.
-  int64_t spacing(int axis) const { return problem().axes[axis].dilation; }
-  int64_t input_spacing(int axis) const {
-    return spacing(axis) * stager_->input_strides().outputs[axis];
-  }
-
-  int64_t tiles_along(int axis, int64_t outputs) const {
-    const int64_t block = variant_.tile * spacing(axis);
-    return outputs / block * spacing(axis) + std::min(outputs % block, spacing(axis));
-  }
-  int64_t tile_count(const Extent& box) const {
-    return box[0] * box[1] * tiles_along(kRows, box[kRows]) * tiles_along(kColumns, box[kColumns]);
+  int64_t tile_pixels() const { return variant_.tile * variant_.tile; }
+  kernels::OutputTile* tiles_of(const Task& task) const {
+    return reinterpret_cast<kernels::OutputTile*>(task.scratch + tiles_);
   }
 
   double panel_bytes() const {
@@ -154,92 +157,165 @@ class Winograd final : public PackingAlgorithm {
     Terms terms;
     parts_.for_each_product([&](int64_t position, int64_t part) {
       for (int64_t c = 0; c < part_steps_ * depth; ++c) {
-        const int64_t offset = part * variant_.positions() * input_plane_ + c * 2;
+        const int64_t offset =
+            part * variant_.positions() * input_plane_ +
+            (crossed_ ? position * input_plane_ + c / depth * vector_stride_ : c * 2);
         if (c % depth == 0) lists[position].push_back(static_cast<int32_t>(offset));
         const int64_t term = (part * variant_.positions() + position) * inputs + c;
         terms.push_back(c < inputs ? static_cast<int32_t>(term) : kZeroWeight);
       }
     });
     for (auto& list : lists) {
+      if (crossed_) {
+        crossed_->add_position(list);
+        continue;
+      }
       list_of_.push_back(std::ranges::find(step_lists_, list) - step_lists_.begin());
       if (list_of_.back() == std::ssize(step_lists_)) step_lists_.push_back(std::move(list));
     }
     return terms;
   }
 
-  void list_tiles(const Task& task) const {
-    const Extent& size = task.box.size;
-    auto* sizes = reinterpret_cast<kernels::TileSize*>(task.scratch + sizes_);
-    int64_t* output_offsets = offsets_at(task, output_offsets_);
-    int64_t tile = 0;
-    const Extent tiles = {size[0], size[1], tiles_along(kRows, size[kRows]),
-                          tiles_along(kColumns, size[kColumns])};
-    for_each_index(tiles, [&](Extent first) {
-      Extent count = {1, 1, 1, 1};
-      for (const int axis : {kRows, kColumns}) {
-        const int64_t gap = spacing(axis);
-        first[axis] = gap == 1 ? first[axis] * variant_.tile
-                               : first[axis] / gap * gap * variant_.tile + first[axis] % gap;
-        count[axis] = std::min(variant_.tile, gap == 1 ? size[axis] - first[axis]
-                                                       : ceil_div(size[axis] - first[axis], gap));
-      }
-      offsets_at(task, input_offsets_)[tile] = dot(first, stager_->input_strides().outputs);
-      offsets_at(task, tile_offsets_)[tile] = tile * pixel_bytes_;
-      sizes[tile++] = {static_cast<uint8_t>(count[kRows]), static_cast<uint8_t>(count[kColumns])};
-      const Extent& strides = task.output_strides;
-      const int64_t corner = dot(first, strides);
-      for_each_index(count, [&](const Extent& at) {
-        *output_offsets++ = corner + at[kRows] * spacing(kRows) * strides[kRows] +
-                            at[kColumns] * spacing(kColumns) * strides[kColumns];
-      });
-    });
+  // Says where a run's pixels lie for one part, in the input or else in the staged array.
+  void locate(const Task& task, const Extent& first, const Extent& tap,
+              kernels::WinogradInputJob& job) const {
+    const std::byte* plane = stager_ ? task.scratch + staged_ : task.input;
+    Extent starts, sizes, strides;
+    for (int i = 0; i < kAxes; ++i) {
+      const Axis& axis = problem().axes[i];
+      starts[i] = first[i] * axis.stride + tap[i] * axis.dilation +
+                  (stager_ ? 0 : task.box.origin[i] * axis.stride - axis.before);
+      sizes[i] = stager_ ? axis.window(task.box.size[i]) : axis.input;
+      strides[i] = stager_ ? stager_->strides()[i] : axis.input_stride;
+    }
+    const auto step = [&](int axis) {
+      return problem().axes[axis].dilation * problem().axes[axis].stride;
+    };
+    job.pixels =
+        clip(starts[kColumns], step(kColumns), job.tiles * variant_.tile + 2, sizes[kColumns]);
+    job.pixel_stride = job.pixels.inside > 1 ? step(kColumns) * strides[kColumns] : 0;
+    starts[kColumns] += job.pixels.before * step(kColumns);
+    bool inside = job.pixels.inside > 0;
+    for (int i = 0; i < kRows; ++i) inside = inside && starts[i] >= 0 && starts[i] < sizes[i];
+    int64_t row = std::exchange(starts[kRows], 0);
+    if (inside) plane += dot(starts, strides);
+    for (int64_t y = 0; y < variant_.span(); ++y, row += step(kRows))
+      job.rows[y] =
+          inside && row >= 0 && row < sizes[kRows] ? plane + row * strides[kRows] : nullptr;
   }
 
   void transform_input(const Task& task, int64_t tiles) const {
     const int64_t inputs = problem().channels.inputs();
-    stager_->stage(isa(), task.input, task.box, {0, inputs}, task.scratch + staged_);
-    for (int64_t part = 0; part < parts_.count(); ++part) {
-      (kernels().*variant_.kernels)
-          .input({.input = task.scratch + staged_ +
-                           dot(parts_.first_tap(part), stager_->input_strides().taps),
-                  .tile_offsets = offsets_at(task, input_offsets_),
-                  .tiles = tiles,
-                  .row_stride = input_spacing(kRows),
-                  .pixel_stride = input_spacing(kColumns),
-                  .channels = inputs,
-                  .transformed =
-                      task.scratch + transformed_ + part * variant_.positions() * input_plane_,
-                  .tile_stride = pixel_bytes_,
-                  .position_stride = input_plane_});
+    if (stager_) stager_->stage(isa(), task.input, task.box, {0, inputs}, task.scratch + staged_);
+    kernels::WinogradInputJob job{.channels = inputs,
+                                  .stored_padding = static_cast<uint8_t>(
+                                      stager_ ? form().recoding.padding : form().stored_padding),
+                                  .flip = static_cast<uint8_t>(stager_ ? 0 : form().recoding.flip),
+                                  .tile_stride = tile_stride_,
+                                  .vector_stride = vector_stride_,
+                                  .position_stride = input_plane_};
+    const kernels::CrossedJob terms =
+        crossed_ ? crossed_job(task, tiles, nullptr) : kernels::CrossedJob{};
+    int64_t done = 0;
+    int64_t with_terms = 0;
+    grid_.for_each_run(task.box.size, [&](const Extent& first, int64_t count) {
+      job.tiles = count;
+      for (int64_t part = 0; part < parts_.count(); ++part) {
+        locate(task, first, parts_.first_tap(part), job);
+        job.transformed = task.scratch + transformed_ + part * variant_.positions() * input_plane_ +
+                          done * tile_stride_;
+        (kernels().*variant_.kernels).input(job);
+      }
+      done += count;
+      // The terms are found while the tiles are still in the first cache.
+      for (; crossed_ && with_terms < done &&
+             (with_terms + kernels::kMostCrossedRows <= done || done == tiles);
+           with_terms += kernels::kMostCrossedRows) {
+        kernels().crossed.find_input_terms(terms, with_terms);
+      }
+    });
+    if (!crossed_) return;
+    kernels().crossed.transform_terms[variant_.tile / 4](
+        {.products = task.scratch + input_terms_,
+         .position_stride = terms.term_stride * 4,
+         .channels = tiles,
+         .sums = reinterpret_cast<int32_t*>(task.scratch + transformed_terms_)});
+  }
+
+  void multiply(const Task& task, int64_t index, int64_t tiles) const {
+    const Panel panel = panels()[index];
+    const std::byte* group =
+        task.scratch + transformed_ + panel.group * problem().channels.group_inputs * 2;
+    kernels::TileJob job{.input_offsets = offsets_at(task, input_offsets_),
+                         .out = {.pixels = tiles},
+                         .sum_stride = panel.vectors * panels().lanes() * 4};
+    for (int64_t position = 0, step = 0; position < variant_.positions(); ++position) {
+      const std::vector<int32_t>& steps = step_lists_[list_of_[position]];
+      job.input = group + position * input_plane_;
+      job.steps = steps.data();
+      job.step_count = std::ssize(steps);
+      job.weights = weights(index, panel, step);
+      job.out.data = task.scratch + products_ + position * product_plane_;
+      dot_kernels().gemm.run[panel.vectors - 1](job);
+      step += job.step_count;
     }
   }
 
-  void transform_output(const Task& task, const Panel& panel, int64_t tiles) const {
-    const int64_t width = panel.vectors * panels().lanes();
-    const auto* sizes = reinterpret_cast<const kernels::TileSize*>(task.scratch + sizes_);
+  kernels::CrossedJob crossed_job(const Task& task, int64_t tiles,
+                                  const std::byte* panel_weights) const {
+    kernels::CrossedJob job = crossed_->job();
+    job.input = task.scratch + transformed_;
+    job.tiles = tiles;
+    job.input_terms = reinterpret_cast<int32_t*>(task.scratch + input_terms_);
+    job.weights = panel_weights;
+    job.products = task.scratch + products_;
+    job.product_stride = product_plane_;
+    return job;
+  }
 
-    auto* sums = reinterpret_cast<int32_t*>(task.scratch + sums_);
-    kernels::Destination out{output_of(task, panel), offsets_at(task, output_offsets_), 0,
-                             panel.channels};
-    for (int64_t tile = 0; tile < tiles; tile += kTilesAtOnce) {
-      const int64_t count = std::min(kTilesAtOnce, tiles - tile);
-      (kernels().*variant_.kernels)
-          .output({task.scratch + products_ + tile * width * 4, product_plane_, sizes + tile, count,
-                   width, sums});
-      out.offsets += std::exchange(out.pixels, 0);
-      for (int64_t i = tile; i < tile + count; ++i)
-        out.pixels += int64_t{sizes[i].rows} * sizes[i].columns;
-      task.epilogue.finish(sums, panel, out, task.epilogue_scratch);
+  void transform_output(const Task& task, int64_t index, int64_t tiles) const {
+    const Panel panel = panels()[index];
+    const kernels::ByteEpilogue epilogue = task.epilogue.byte_epilogue(panel);
+    kernels::WinogradOutputJob job{
+        .products = task.scratch + products_,
+        .position_stride = product_plane_,
+        .tiles = tiles_of(task),
+        .end_tile = tiles,
+        .channels = panel.vectors * panels().lanes(),
+        .weight_terms = crossed_ ? reinterpret_cast<const int32_t*>(weight_terms_->data()) +
+                                       index * tile_pixels() * panels().width()
+                                 : nullptr,
+        .input_terms = reinterpret_cast<const int32_t*>(task.scratch + transformed_terms_),
+        .sums = reinterpret_cast<int32_t*>(task.scratch + sums_),
+        .out = {output_of(task, panel), offsets_at(task, patterns_), 0, panel.channels},
+        .epilogue = &epilogue};
+    if (task.epilogue.makes_bytes()) return (kernels().*variant_.kernels).output_bytes(job);
+    std::array<int64_t, kTilesAtOnce * 16> offsets;
+    for (; job.first_tile < tiles; job.first_tile = job.end_tile) {
+      job.end_tile = std::min(job.first_tile + kTilesAtOnce, tiles);
+      (kernels().*variant_.kernels).output(job);
+      const int64_t pixels =
+          grid_.list_pixels(job.tiles + job.first_tile, job.end_tile - job.first_tile,
+                            task.output_strides, offsets.data());
+      task.epilogue.finish(job.sums, panel, {job.out.data, offsets.data(), pixels, panel.channels},
+                           task.epilogue_scratch);
     }
   }
 
   const WinogradVariant& variant_;
+  TileGrid grid_;
   WinogradParts parts_;
   int64_t part_steps_;
   int64_t total_steps_ = 0;  // Over all positions.
   int64_t pixel_bytes_;      // Of transformed input, at one position of one tile.
+  bool stages_;              // Only if whole vectors of channels cannot be read in place.
+
+  std::optional<CrossedProducts> crossed_;
+  PackedWeights weight_terms_;
 
   std::optional<Stager> stager_;
+  int64_t tile_stride_ = 0;  // In the transformed input, as is the next.
+  int64_t vector_stride_ = 0;
   int64_t input_plane_ = 0;  // The bytes of one position, for all the tiles of a box.
   int64_t product_plane_ = 0;
   std::vector<std::vector<int32_t>> step_lists_;
@@ -247,12 +323,13 @@ class Winograd final : public PackingAlgorithm {
   // Places in the scratch memory.
   int64_t staged_ = 0;
   int64_t transformed_ = 0;
+  int64_t input_terms_ = 0;
+  int64_t transformed_terms_ = 0;
   int64_t products_ = 0;
   int64_t sums_ = 0;
   int64_t input_offsets_ = 0;
-  int64_t tile_offsets_ = 0;
-  int64_t output_offsets_ = 0;
-  int64_t sizes_ = 0;
+  int64_t tiles_ = 0;
+  int64_t patterns_ = 0;
 };
 
 }  // namespace
@@ -264,12 +341,15 @@ void propose_winograd(const Problem& problem, Isa isa, const kernels::DotKernels
       channels.group_inputs == 0 || problem.taps() > kMostTaps) {
     return;
   }
-  for (const int axis : {kRows, kColumns}) {
-    const Axis& along = problem.axes[axis];
-    if (along.kernel == 1 || !Stager::keeps_window(problem, axis)) return;
+  for (int axis = 0; axis < kAxes; ++axis) {
+    if (axis >= kRows && problem.axes[axis].kernel == 1) return;
+    if (!Stager::keeps_window(problem, axis)) return;
   }
-  const int64_t lanes = targets::kernels_for<kernels::ConvolutionKernels>(isa).lanes;
-  const Panels panels(channels.groups, channels.group_outputs, lanes, dot.gemm.max_vectors);
+  const auto& kernels = targets::kernels_for<kernels::ConvolutionKernels>(isa);
+  const bool crossed = &dot == &kernels.crossed.dot;
+  if (crossed && channels.groups > 1) return;
+  const Panels panels(channels.groups, channels.group_outputs, kernels.lanes,
+                      crossed ? kernels::kCrossedVectors : dot.gemm.max_vectors);
   for (const WinogradVariant& variant : kWinogradVariants) {
     found.push_back(std::make_unique<Winograd>(problem, isa, dot, panels, variant));
   }

@@ -4,11 +4,12 @@
 
 namespace fused_quant::convolution {
 
-Status check_exact(const WinogradVariant& variant, const Filters& filters) {
+Status check_exact(const WinogradVariant& variant, const Filters& filters, bool crossed) {
   // Inputs are centred, so they are at most 128 in size.
   FQ_REQUIRE_AS(unsupported, 128 * filters.largest_magnitude() < (int64_t{1} << variant.sum_bits),
                 "the filters' sums could overflow winograd", variant.tile);
-  FQ_REQUIRE_AS(unsupported, std::max(filters.max(), -filters.min()) * variant.gain <= INT16_MAX,
+  const int64_t room = INT16_MAX - (crossed ? variant.largest_input : 0);
+  FQ_REQUIRE_AS(unsupported, std::max(filters.max(), -filters.min()) * variant.gain <= room,
                 "the transformed weights of winograd", variant.tile, " could overflow");
   return {};
 }

@@ -19,9 +19,10 @@ struct WinogradVariant {
   int64_t tile;
   // The weight transform, scaled to integers. kernels/convolution/winograd.h undoes the scale.
   std::array<std::array<float, 3>, 6> transform;
-  int64_t gain;      // The most that two passes of it can enlarge a weight.
-  int64_t sum_bits;  // Sums below 2^sum_bits in size come out exact.
-  double input_ops;  // Vector instructions for one tile.
+  int64_t gain;           // The most that two passes of it can enlarge a weight.
+  int64_t largest_input;  // Once centred and transformed.
+  int64_t sum_bits;       // Sums below 2^sum_bits in size come out exact.
+  double input_ops;       // Vector instructions for one tile.
   double output_ops;
   kernels::WinogradKernels kernels::ConvolutionKernels::* kernels;
 
@@ -33,6 +34,7 @@ inline constexpr std::array<WinogradVariant, 2> kWinogradVariants = {{
     {.tile = 2,
      .transform = {{{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}}},
      .gain = 9,
+     .largest_input = 4 * 128,
      .sum_bits = 29,
      .input_ops = 80,
      .output_ops = 50,
@@ -40,6 +42,7 @@ inline constexpr std::array<WinogradVariant, 2> kWinogradVariants = {{
     {.tile = 4,
      .transform = {{{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}}},
      .gain = 144,
+     .largest_input = 100 * 128,
      .sum_bits = 25,
      .input_ops = 290,
      .output_ops = 240,
@@ -47,7 +50,7 @@ inline constexpr std::array<WinogradVariant, 2> kWinogradVariants = {{
 }};
 
 // Unsupported unless these filters give exact sums for every input.
-Status check_exact(const WinogradVariant& variant, const Filters& filters);
+Status check_exact(const WinogradVariant& variant, const Filters& filters, bool crossed);
 
 class WinogradParts {
  public:

@@ -37,7 +37,7 @@ class alignas(kCacheLine) Mailbox {
 
   void post(Threads::Work work, void* work_state) {
     work_ = work;
-    work_state_ = work_state;
+    std::atomic_ref(work_state_).store(work_state, std::memory_order_relaxed);
     set(posted);
   }
 
@@ -48,6 +48,12 @@ class alignas(kCacheLine) Mailbox {
 
   void serve(int worker) {
     while (wait_while(idle) != closed) {
+      // The loop's state crosses from the leader's core while the mailbox is being claimed.
+      const auto* state =
+          static_cast<const char*>(std::atomic_ref(work_state_).load(std::memory_order_relaxed));
+      __builtin_prefetch(state);
+      __builtin_prefetch(state + kCacheLine);
+
       if (!try_work(worker)) wait_while(taken);
     }
   }

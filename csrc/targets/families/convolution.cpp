@@ -1,6 +1,10 @@
+#include "kernels/convolution/crossed.h"
 #include "kernels/convolution/finish.h"
 #include "kernels/convolution/interleave.h"
+#include "kernels/convolution/narrow.h"
 #include "kernels/convolution/planar.h"
+#include "kernels/convolution/sliding.h"
+#include "kernels/convolution/sparse.h"
 #include "kernels/convolution/stage.h"
 #include "kernels/convolution/table.h"
 #include "kernels/convolution/tile.h"
@@ -48,6 +52,41 @@ constexpr DotKernels dot_kernels(Use<Dot, Centicycles, GemmRows, LanewiseRows> /
   return dot;
 }
 
+template <class T>
+constexpr CrossedKernels crossed_kernels() {
+  CrossedKernels crossed{};
+  if constexpr (requires { T::has_spare_adders; }) {
+    crossed.dot = {.name = "crossed",
+                   .input = DType::int16,
+                   .weight = DType::int16,
+                   .depth = 2 * S::kLanes,
+                   .slice = 2,
+                   .cycles = T::kCrossedCycles};
+    crossed.pays = T::has_spare_adders;
+    crossed.find_input_terms = find_input_terms<typename T::Simd>;
+    crossed.transform_terms[0] = winograd_terms<typename T::Simd, 2>;
+    crossed.transform_terms[1] = winograd_terms<typename T::Simd, 4>;
+    unroll<kMostCrossedRows - kLeastCrossedRows + 1>([&](auto r) {
+      crossed.multiply[r] =
+          multiply_crossed<typename T::Simd, kLeastCrossedRows + r, kCrossedVectors>;
+    });
+    crossed.multiply_one_vector = multiply_crossed<typename T::Simd, kMostCrossedRows, 1>;
+  }
+  return crossed;
+}
+
+template <class T>
+constexpr SparseKernels sparse_kernels() {
+  if constexpr (requires { T::sparse_entry_cycles; }) {
+    return {
+        {.name = "sparse", .input = DType::uint8, .weight = DType::int8, .depth = 1, .slice = 1},
+        T::sparse_entry_cycles,
+        list_nonzeros<typename T::Simd>,
+        {multiply_sparse<typename T::Simd, 1>, multiply_sparse<typename T::Simd, 2>}};
+  }
+  return {};
+}
+
 template <class... Uses>
 constexpr ConvolutionKernels convolution_kernels(Dots<Uses...> /*dots*/) {
   return {.lanes = S::kLanes,
@@ -58,8 +97,12 @@ constexpr ConvolutionKernels convolution_kernels(Dots<Uses...> /*dots*/) {
           .stage = stage<S, false>,
           .stage_widened = stage<S, true>,
           .spread = spread<S>,
-          .winograd2 = {winograd_input<S, 2>, winograd_output<S, 2>},
-          .winograd4 = {winograd_input<S, 4>, winograd_output<S, 4>},
+          .narrow = narrow_kernel<S>(),
+          .slide = {sliding_kernel<S, 1>(), sliding_kernel<S, 2>()},
+          .winograd2 = {winograd_input<S, 2>, winograd_output<S, 2>, winograd_output_bytes<S, 2>},
+          .winograd4 = {winograd_input<S, 4>, winograd_output<S, 4>, winograd_output_bytes<S, 4>},
+          .crossed = crossed_kernels<Target>(),
+          .sparse = sparse_kernels<Target>(),
           .finish_bytes = {finish_bytes<S, 1>, finish_bytes<S, 2>, finish_bytes<S, 3>,
                            finish_bytes<S, 4>},
           .finish = finish<S>,

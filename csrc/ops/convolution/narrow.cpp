@@ -1,0 +1,84 @@
+// Pointwise layers from pixels to a few planes, such as the head of a segmentation network.
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "ops/convolution/algorithm.h"
+#include "targets/dispatch.h"
+
+namespace fused_quant::convolution {
+namespace {
+
+constexpr int64_t kStrip = kernels::kMaxVectorBytes;
+constexpr int64_t kGroup = kStrip / 4;  // The kernel takes at least this many pixels.
+constexpr int64_t kMostOutputs = 8;
+constexpr int64_t kMostInputs = 4096;  // The sums and any whole bias then fit int32.
+constexpr double kAllowance = 24 << 10;
+
+class Narrow final : public PackingAlgorithm {
+ public:
+  Narrow(const Problem& problem, Isa isa, const kernels::DotKernels& dot)
+      : PackingAlgorithm("narrow_bytes", problem, isa, dot, dot.input,
+                         Panels(1, problem.channels.outputs(), 1, 1)),
+        padded_inputs_(round_up(problem.channels.inputs(), kStrip)) {}
+
+  Extent granule() const override { return {1, 1, 1, kGroup}; }
+  bool writes_planes() const override { return true; }
+
+  double cache_share(const Extent& box) const override {
+    if (volume(box) > box[kColumns]) return std::numeric_limits<double>::infinity();
+    return static_cast<double>(box[kColumns] * problem().channels.inputs()) / kAllowance;
+  }
+
+  BoxCost cost(const Extent& box) const override {
+    const int64_t strips = padded_inputs_ / kStrip;
+    return {0, static_cast<double>(80 + ceil_div(box[kColumns], kGroup) * (22 + 12 * strips)),
+            static_cast<double>(padded_inputs_)};
+  }
+
+  Status prepare(const Filters& filters, const Extent& largest_box) override {
+    sums_ = reserve((largest_box[kColumns] + 2 * kGroup) * 4);
+    Terms terms(padded_inputs_, kZeroWeight);
+    std::iota(terms.begin(), terms.begin() + filters.size(), 0);
+    return pack_weights(filters, "", plain_source(filters, dot_kernels()), terms);
+  }
+
+  void run(const Task& task) const override {
+    const Axis& columns = problem().axes[kColumns];
+    // A short box takes in some of its neighbours' pixels.
+    Extent origin = task.box.origin;
+    const int64_t pixels = task.box.size[kColumns];
+    origin[kColumns] = std::min(origin[kColumns], columns.output - std::max(pixels, kGroup));
+    auto* sums = reinterpret_cast<int32_t*>(task.scratch + sums_);
+    for (int64_t channel = task.first_panel; channel < task.end_panel; ++channel) {
+      kernels().narrow({task.input + dot(origin, problem().along(&Axis::input_stride)),
+                        columns.input_stride, std::max(pixels, kGroup), problem().channels.inputs(),
+                        static_cast<uint8_t>(form().recoding.flip),
+                        weights(channel, panels()[channel]), sums});
+      task.epilogue.finish_plane(sums + task.box.origin[kColumns] - origin[kColumns], channel,
+                                 pixels, task.output + channel * problem().output.channel_stride);
+    }
+  }
+
+ private:
+  int64_t padded_inputs_;
+  int64_t sums_ = 0;  // A place in the scratch memory.
+};
+
+}  // namespace
+
+void propose_narrow(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
+                    Algorithms& found) {
+  const Axis& columns = problem.axes[kColumns];
+  const Channels& channels = problem.channels;
+  if (targets::kernels_for<kernels::ConvolutionKernels>(isa).narrow != nullptr &&
+      dot.input == DType::uint8 && problem.float_formula && !problem.planar_input() &&
+      channels.groups == 1 && channels.inputs() > 0 && channels.inputs() <= kMostInputs &&
+      channels.outputs() <= kMostOutputs && columns.output >= kGroup &&
+      columns.output_stride == element_size(problem.output.dtype) &&
+      std::ranges::all_of(problem.axes, &Axis::pointwise)) {
+    found.push_back(std::make_unique<Narrow>(problem, isa, dot));
+  }
+}
+
+}  // namespace fused_quant::convolution
