@@ -1,15 +1,25 @@
 """Qparam blocks, random operands and a float64 oracle. None of it calls our kernels."""
 
+import ctypes
+import ctypes.util
 import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 ROOT = Path(__file__).parent.parent
 STORED_TYPES = (torch.int8, torch.uint8, torch.int16, torch.uint16, torch.int32)
 FLOAT_TYPES = (torch.float32, torch.float16, torch.bfloat16)
+_LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
+
+
+def fmaf(a, b, c):
+    """The C library's fused multiply-add, on arrays."""
+    function = ctypes.CFUNCTYPE(*[ctypes.c_float] * 4)(("fmaf", _LIBM))
+    return np.vectorize(function, otypes=[np.float32])(a, b, c)
 
 
 class Block(NamedTuple):

@@ -8,6 +8,8 @@
 // sets. Everything that kernels call is either this or a template over the traits.
 #define FQ_INLINE [[gnu::always_inline]] inline
 #define FQ_INLINE_LAMBDA __attribute__((always_inline))
+// For code that runs only when planning, beside code that runs every time. It is made small.
+#define FQ_PLANNING [[gnu::cold]]
 
 namespace fused_quant {
 

@@ -7,6 +7,11 @@ namespace fused_quant {
 
 void append(std::string& text, std::string_view part) { text += part; }
 
+void append_integer(std::string& text, bool negative, uint64_t bits) {
+  if (negative) text += '-';
+  text += std::to_string(negative ? -bits : bits);
+}
+
 void append(std::string& text, double part) {
   std::array<char, 32> digits{};
   text.append(digits.data(), std::snprintf(digits.data(), digits.size(), "%g", part));

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "fused_quant/status.h"
 #include "fused_quant/tensor.h"
@@ -15,7 +16,10 @@ void append(std::string& text, std::string_view part);
 void append(std::string& text, double part);
 void append(std::string& text, DType part);
 void append(std::string& text, const Dims& part);
-void append(std::string& text, std::integral auto part) { text += std::to_string(part); }
+void append_integer(std::string& text, bool negative, uint64_t bits);
+void append(std::string& text, std::integral auto part) {
+  append_integer(text, std::cmp_less(+part, 0), static_cast<uint64_t>(part));
+}
 
 template <class... Parts>
 std::string join(const Parts&... parts) {

@@ -7,6 +7,7 @@
 #include "convolution_cases.h"
 #include "convolution_checks.h"
 #include "harness.h"
+#include "network_cases.h"
 
 namespace fused_quant::testing {
 namespace {
@@ -14,7 +15,9 @@ namespace {
 void check_case(int64_t seed, int64_t most_work, Tally& tally,
                 std::map<std::string, int64_t>& runs) {
   Random random(seed);
-  Convolution convolution = random_convolution(random, most_work);
+  Convolution convolution = seed % 7 == 6
+                                ? network_layer(random, std::max<int64_t>(most_work, 600000))
+                                : random_convolution(random, most_work);
   Operand& out = convolution.out;
   const std::span<std::byte> memory = random.allocate(out.tensor);
   const std::vector<Value> expected = reference::evaluate(convolution);

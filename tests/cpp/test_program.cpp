@@ -1,5 +1,6 @@
 // Random programs against their own steps, run one by one on separate memory.
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "base/errors.h"
@@ -55,6 +56,47 @@ Program random_program(Random& random, const Tensor& image) {
   return program;
 }
 
+// A block of a mobile network. Its layers may run together, band by band.
+Program random_block(Random& random, const Tensor& image, int threads) {
+  const PlanOptions options{.threads = threads, .whole_model = true};
+  const Output out{DType::uint8, kGrid};
+  Program program{{image}};
+  Tensor last = image;
+  const auto append = [&](const Plan& plan) {
+    const size_t turn = program.steps.size();
+    std::vector<Place> inputs = {turn == 0 ? Place::input() : Place::temporary(turn),
+                                 Place::input()};
+    inputs.resize(plan.inputs().size(), Place::input());
+    program.steps.push_back({"step", plan, inputs, {Place::temporary(turn + 1)}});
+    last = plan.output();
+  };
+  const auto convolve = [&](int64_t outputs, int64_t kernel, const ConvolutionOptions& geometry) {
+    const Dims sizes = {outputs, last.sizes[1] / geometry.groups, kernel, kernel};
+    const Tensor filters = random.tensor(
+        DType::int8, sizes, 1, [&] { return static_cast<double>(random.between(-127, 127)); });
+    const float scale = 0.012F / std::sqrt(static_cast<float>(sizes[1] * kernel * kernel));
+    append(*plan_convolution({last, kGrid}, *Weights::prepare({filters, {{scale}}}, geometry),
+                             std::nullopt, out, options));
+    if (random.chance(0.25)) append(*plan_hardswish({last, kGrid}, out, options));
+  };
+  const int64_t wide = random.pick({32, 72, 192});
+  const int64_t first = random.pick({1, 1, 3});
+  convolve(wide, first, {.padding = {first / 2}});
+  const int64_t kernel = random.pick({3, 3, 5});
+  const int64_t dilation = random.pick({1, 1, 1, 2});
+  convolve(wide, kernel,
+           {.stride = {random.pick({1, 1, 2, 4})},
+            .padding = {kernel / 2 * dilation * random.pick({0, 1, 1, 1, 3})},
+            .dilation = {dilation},
+            .groups = wide});
+  if (random.chance(0.8)) convolve(image.sizes[1], 1, {});
+  if (last.sizes == image.sizes)
+    append(*plan_add({last, kGrid}, {image, kGrid}, -0.5, out, options));
+  program.steps.back().outputs = {Place::output()};
+  program.outputs = {last};
+  return program;
+}
+
 Bytes run_step_by_step(const Program& program, const uint8_t* input) {
   std::vector<std::pair<Place, Bytes>> values = {
       {Place::input(), Bytes(input, input + program.inputs[0].numel())}};
@@ -92,6 +134,24 @@ void check_random_program(uint64_t seed, Tally& tally) {
   }
 }
 
+// Returns whether any two of its convolutions ran as one step.
+bool check_random_block(uint64_t seed, Tally& tally) {
+  Random random(seed);
+  const Tensor image = channels_last(DType::uint8, {random.pick({1, 1, 2}), random.pick({8, 24}),
+                                                    random.between(9, 70), random.between(9, 70)});
+  const Program program = random_block(random, image, random.pick({1, kThreads}));
+  Bytes input(image.numel());
+  std::ranges::generate(input, [&] { return random.between(0, 255); });
+  const Bytes expected = run_step_by_step(program, input.data());
+  StepTimers timers;
+  const Plan plan = *plan_program(program, &timers);
+  for (const Threads& host : {real_threads(kThreads), one_after_another<true>(), Threads{}})
+    tally.record(run(plan, {input.data()}, host) == expected ? "" : join("block ", seed));
+  const std::string& kernels = timers.front()->step.plan.kernel();
+  return kernels.find("+ sliding") != std::string::npos ||
+         kernels.find("+ lanewise") != std::string::npos;
+}
+
 void check_reuse_and_refusals(Tally& tally) {
   const Tensor row = contiguous(DType::uint8, {4096});
   const Plan relu = *plan_relu({row, kGrid}, {DType::uint8, kGrid});
@@ -125,9 +185,13 @@ void check_reuse_and_refusals(Tally& tally) {
 int main(int argc, char** argv) {
   using namespace fused_quant::testing;
   Tally tally;
-  for (int64_t seed = argument(argc, argv, 1, 40); seed > 0; --seed) {
+  const int64_t cases = argument(argc, argv, 1, 40);
+  int64_t banded = 0;
+  for (int64_t seed = cases; seed > 0; --seed) {
     check_random_program(seed, tally);
+    banded += check_random_block(seed, tally) ? 1 : 0;
   }
+  if (banded < cases / 4) tally.record("too few blocks ran by bands");
   check_reuse_and_refusals(tally);
   return tally.finish("programs");
 }

@@ -36,10 +36,23 @@ static inline void copy_masked(void* destination, const void* source, uint64_t m
   }
 }
 
-static inline simde__m512i load_masked(uint64_t mask, const void* source) {
-  simde__m512i value{};
+static inline simde__m512i merge_masked(simde__m512i value, uint64_t mask, const void* source) {
   copy_masked(&value, source, mask);
   return value;
+}
+
+static inline simde__m512i load_masked(uint64_t mask, const void* source) {
+  return merge_masked(simde__m512i{}, mask, source);
+}
+
+template <class T>
+static simde__m512i compress(uint64_t mask, simde__m512i value) {
+  using All = typename Lanes<T, 64 / sizeof(T)>::Type;
+  All kept{};
+  for (size_t i = 0, count = 0; i < 64 / sizeof(T); ++i) {
+    if ((mask >> i & 1U) != 0) kept[count++] = __builtin_bit_cast(All, value)[i];
+  }
+  return __builtin_bit_cast(simde__m512i, kept);
 }
 
 static inline void store_masked(void* destination, uint64_t mask, simde__m512i value) {
@@ -63,6 +76,9 @@ static Out by_halves(In value, Convert convert) {
 #define _mm512_cvtepu16_epi32 emulated::widen<int32_t, uint16_t>
 #define _mm512_cvtepi16_epi32 emulated::widen<int32_t, int16_t>
 #define _mm512_maskz_loadu_epi8 emulated::load_masked
+#define _mm512_mask_loadu_epi8 emulated::merge_masked
+#define _mm512_maskz_compress_epi8 emulated::compress<uint8_t>
+#define _mm512_maskz_compress_epi16 emulated::compress<uint16_t>
 #define _mm512_mask_storeu_epi8 emulated::store_masked
 #define _mm512_cvtps_epi32(value) \
   emulated::by_halves<simde__m512i, __m256>(value, [](__m256 v) { return _mm256_cvtps_epi32(v); })

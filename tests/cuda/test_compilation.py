@@ -19,7 +19,9 @@ print(json.dumps({{
 
 
 @pytest.mark.parametrize(("capability", "instruction"), [(80, "mma.sync"), (90, "wgmma.mma_async")])
-def test_kernels_use_int8_tensor_cores_and_no_fused_multiply_add(capability, instruction):
+def test_kernels_use_int8_tensor_cores_and_only_the_formulas_fused_multiply_add(
+    capability, instruction
+):
     environment = os.environ | {"TRITON_INTERPRET": "0"}
     layers = json.loads(run_python(PROGRAM.format(capability), env=environment))
     for name, kernels in layers.items():
@@ -27,8 +29,9 @@ def test_kernels_use_int8_tensor_cores_and_no_fused_multiply_add(capability, ins
             assert machine_code_bytes > 0
             assert shared_bytes <= SHARED_BYTES
             # ptxas may fuse a product and a sum, unless they name their rounding.
-            assert not re.search(r"\b(fma|mad)\.\S*f(32|64)|\b(mul|add|sub)\.f(32|64)|\.ftz", ptx)
+            assert not re.search(r"\b(fma|mad)\.\S*f64|\b(mad|mul|add|sub)\.f(32|64)|\.ftz", ptx)
+        assert "fma" not in kernels[0][0]
         ptx = kernels[1][0]
-        assert "mul.rn.f32" in ptx and "add.rn.f32" in ptx
+        assert "fma.rn.f32" in ptx and "mul.rn.f32" not in ptx
         assert bool(re.search(rf"{instruction}\S*\.s32\.s8\.s8", ptx)) == (name != "depthwise")
     assert "ld.global.b8" not in layers["dense"][1][0], "inputs are loaded a byte at a time"

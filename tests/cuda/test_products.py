@@ -163,6 +163,16 @@ def test_ties_round_to_even(kernels):
     assert result.flatten().tolist() == [1, 3, 3, 1, -1, -1]
 
 
+@pytest.mark.parametrize("through_triton", [True, False])
+def test_the_formula_rounds_once(kernels, monkeypatch, through_triton):
+    """4097 * 4097 and 4097 * 4099 are ties of float32, which the tiny biases decide."""
+    monkeypatch.setattr(products, "runs_triton", lambda device: through_triton)
+    x, w = torch.tensor([[241]], dtype=torch.uint8), torch.full((2, 1), 17, dtype=torch.int8)
+    blocks = (*block(dtype=torch.uint8), *block([4097.0, 4099.0], axis=0), *FLOAT, *FLOAT)
+    result = assert_matches_cpu("linear", (x, w, torch.tensor([1e-12, -1e-12]), *blocks))
+    assert result.flatten().tolist() == [4097 * 4097 + 1, 4097 * 4099 - 1]
+
+
 @pytest.mark.parametrize("out_scale", [1e-37, 1 / 16, 1e30])
 def test_extreme_scales_and_biases(kernels, out_scale):
     x = torch.tensor([[-100], [0], [100]], dtype=torch.int8)

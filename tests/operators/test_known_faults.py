@@ -10,7 +10,7 @@ import torch
 import fused_quant
 from fused_quant import QParams
 from tests.operators.layers import Layer, random_layer
-from tests.support import block
+from tests.support import FLOAT, block
 
 pytestmark = pytest.mark.usefixtures("isa")
 
@@ -78,6 +78,14 @@ def test_ties_round_to_even_in_body_and_tail():
     inp = ints(([1, 3, 5, -1, -3, -5] * 12)[:67], 1, 1, 1, 67)
     expected = ([0, 2, 2, 0, -2, -2] * 12)[:67]
     assert result(inp, full(1, 1, 1, 1, 1), out_block=block(2)) == expected
+
+
+def test_the_formula_rounds_once():
+    """4097 * 4097 and 4097 * 4099 are ties of float32, which the tiny biases decide."""
+    inp, weight = full(4097 // 17 - 128, 1, 1, 1, 1), full(17, 2, 1, 1, 1)
+    blocks = {"inp_block": block(1, -128), "weight_block": block([4097, 4099], axis=0)}
+    out = result(inp, weight, bias=torch.tensor([1e-12, -1e-12]), out_block=FLOAT, **blocks)
+    assert out == [4097 * 4097 + 1, 4097 * 4099 - 1]
 
 
 def test_padding_is_real_zero():

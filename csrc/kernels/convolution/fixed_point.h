@@ -73,7 +73,7 @@ int64_t run_whole_tiles(const TileJob& job) {
   if constexpr (Lanewise && Dot::kDepth == 4) {
     if (job.step_count == kResidentSteps) return run_resident<Dot, Vectors, AnyScales>(job);
   }
-  Prefetcher next_panel = next_panel_of<Dot, Rows, Vectors>(job);
+  Prefetcher next_panel = next_panel_of<Dot, Lanewise, Rows, Vectors>(job);
   return run_rows<Dot, Lanewise, Rows, Vectors, true, AnyScales>(job, 0, job.out.pixels,
                                                                  next_panel);
 }

@@ -35,6 +35,24 @@ FQ_INLINE void interleave_pixel(const Recoding& recoding, const std::byte* const
   });
 }
 
+template <int Depth>
+struct FlatLines {
+  const std::byte* lines[Depth];
+  bool inside[Depth];
+};
+
+// Few channels, lying densely, fill a vector with several pixels.
+template <class S, int Depth, bool Widen>
+[[gnu::noinline]] void interleave_flat(const Recoding recoding, FlatLines<Depth> all, int64_t bytes,
+                                       std::byte* out) {
+  constexpr int64_t kPiece = S::kBytes / (Widen ? 2 : 1);
+  for (; bytes >= kPiece; bytes -= kPiece, out += int64_t{Depth} * S::kBytes) {
+    interleave_pixel<S, Depth, Widen, Depth, true>(recoding, all.lines, kPiece, out);
+    unroll<Depth>([&](int i) FQ_INLINE_LAMBDA { all.lines[i] += all.inside[i] ? kPiece : 0; });
+  }
+  if (bytes > 0) interleave_pixel<S, Depth, Widen, Depth, false>(recoding, all.lines, bytes, out);
+}
+
 template <class S, int Depth, bool Widen, int Vectors>
 void interleave(const InterleaveJob& shared_job) {
   using U32 = typename S::U32;
@@ -53,9 +71,7 @@ void interleave(const InterleaveJob& shared_job) {
           ? job.pixels.inside
           : roomy_pixels(job.pixels.inside, job.source_pixel_stride, job.readable, kRead);
 
-  // Few channels, lying densely, fill a vector with several pixels.
   constexpr int64_t kGrowth = Depth * (Widen ? 2 : 1);
-  constexpr int64_t kPiece = Depth * S::kBytes / kGrowth;
   const bool flat = job.source_bytes < kRead && job.source_pixel_stride == job.source_bytes &&
                     job.pixel_stride == job.source_bytes * kGrowth;
   for (int64_t repeat = 0; repeat < job.repeats; ++repeat) {
@@ -77,17 +93,17 @@ void interleave(const InterleaveJob& shared_job) {
     };
     pad(out, job.pixels.before);
     if (flat) {
-      int64_t bytes = job.pixels.inside * job.source_bytes;
-      for (; bytes >= kPiece; bytes -= kPiece, out += kPiece * kGrowth) {
-        interleave_pixel<S, Depth, Widen, Depth, true>(job.recoding, lines, kPiece, out);
-        unroll<Depth>([&](int i) FQ_INLINE_LAMBDA { lines[i] += strides[i] == 0 ? 0 : kPiece; });
-      }
-      if (bytes > 0)
-        interleave_pixel<S, Depth, Widen, Depth, false>(job.recoding, lines, bytes, out);
+      const int64_t bytes = job.pixels.inside * job.source_bytes;
+      FlatLines<Depth> all;
+      unroll<Depth>([&](int i) FQ_INLINE_LAMBDA {
+        all.lines[i] = lines[i];
+        all.inside[i] = strides[i] != 0;
+      });
+      interleave_flat<S, Depth, Widen>(job.recoding, all, bytes, out);
       out += bytes * kGrowth;
     } else {
       // With a constant flip of 0, the compiler drops a quarter of the loop's instructions.
-      if (!Widen && job.recoding.flip == 0) {
+      if (Depth == 4 && job.recoding.flip == 0) {
         run.template operator()<true>(Recoding{}, whole);
       } else {
         run.template operator()<true>(job.recoding, whole);

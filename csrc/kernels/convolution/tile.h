@@ -171,10 +171,11 @@ template <class Dot, int Vectors, class AnyScales = Scales<typename Dot::Simd, V
   return pixel;
 }
 
-template <class Dot, int Rows, int Vectors>
+template <class Dot, bool Lanewise, int Rows, int Vectors>
 FQ_INLINE Prefetcher next_panel_of(const TileJob& job) {
+  if constexpr (Lanewise || Vectors == 1) return {};
   constexpr int64_t kStepBytes = Vectors * kVectorStepBytes<Dot>;
-  const auto tiles = static_cast<uint32_t>(ceil_div(job.out.pixels, Rows));
+  const uint32_t tiles = static_cast<uint32_t>(job.out.pixels + Rows - 1) / Rows;
   return {reinterpret_cast<uintptr_t>(job.weights) + job.step_count * kStepBytes,
           min<int64_t>(2 * kCacheLine, uint32_t{kStepBytes} / max(tiles, 1U) + 1)};
 }
@@ -182,19 +183,19 @@ FQ_INLINE Prefetcher next_panel_of(const TileJob& job) {
 // Whole tiles, then shorter ones for the pixels that remain.
 template <class Dot, bool Lanewise, int Rows, int Vectors, bool Requantize>
 FQ_INLINE void run_all_rows(const TileJob& job) {
-  Prefetcher next_panel = next_panel_of<Dot, Rows, Vectors>(job);
+  Prefetcher next_panel = next_panel_of<Dot, Lanewise, Rows, Vectors>(job);
   int64_t pixel = 0;
   const auto run = [&]<int Count>() FQ_INLINE_LAMBDA {
     // A lone pixel would wait on each product in turn, so shorter tiles share the last few.
     const int64_t end =
-        job.out.pixels - (Count > 3 && (job.out.pixels - pixel) % Count == 1 ? 2 : 0);
+        job.out.pixels - (!Lanewise && Count > 3 && (job.out.pixels - pixel) % Count == 1 ? 2 : 0);
     if (pixel + Count > end) return;
     pixel = run_rows<Dot, Lanewise, Count, Vectors, Requantize>(job, pixel, end, next_panel);
   };
   if constexpr (Lanewise && Requantize && Dot::kDepth == 4) {
     if (job.step_count == kResidentSteps) pixel = run_resident<Dot, Vectors>(job);
   }
-  if constexpr (!Lanewise && Requantize && Dot::kDepth == 4 && Vectors > 1 &&
+  if constexpr (!Lanewise && Requantize && Dot::kDepth == 4 && Vectors > 1 && Vectors < 4 &&
                 requires { Dot::Simd::blend_halves; }) {
     if (job.out.channels <= Vectors * Dot::Simd::kLanes - Dot::Simd::kLanes / 2)
       pixel =
@@ -202,7 +203,7 @@ FQ_INLINE void run_all_rows(const TileJob& job) {
   }
   run.template operator()<Rows>();
   if constexpr (Rows > 4) run.template operator()<4>();
-  if constexpr (Rows > 3) run.template operator()<3>();
+  if constexpr (Rows > 3 && !Lanewise) run.template operator()<3>();
   if constexpr (Rows > 2) run.template operator()<2>();
   run.template operator()<1>();
 }

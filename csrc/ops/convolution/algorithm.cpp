@@ -44,8 +44,8 @@ double Algorithm::finish_cycles() const {
   return panels_.mean_vectors() * kernels_.cycles_per_op * (output_bytes_ == 1 ? 7 : 14);
 }
 
-Status PackingAlgorithm::pack_weights(const Filters& filters, const std::string& format,
-                                      const FilterSource& source, const Terms& terms) {
+FQ_PLANNING Status PackingAlgorithm::pack_weights(const Filters& filters, const std::string& format,
+                                                  const FilterSource& source, const Terms& terms) {
   const kernels::DotKernels& dot = dot_kernels();
   vector_bytes_ = panels().lanes() * step_bytes(dot);
   panel_bytes_ = std::ssize(terms) / dot.depth * panels().vectors() * vector_bytes_;

@@ -98,7 +98,7 @@ double cycles_for(const Driver& layer, double share) {
 
 class Bands final : public Operation {
  public:
-  Bands(const Driver& producer, const Driver& depthwise)
+  FQ_PLANNING Bands(const Driver& producer, const Driver& depthwise)
       : layers_{producer, depthwise},
         rows_(depthwise.problem().axes[kRows]),
         wide_(input_of(depthwise.problem())),
@@ -113,7 +113,7 @@ class Bands final : public Operation {
   }
 
   // Whether it beats running the first two layers apart.
-  bool pays() const {
+  FQ_PLANNING bool pays() const {
     const double shared =
         workers_ > wide_.size[kPlanes] ? static_cast<double>(rows_.window(1) - rows_.stride) : 0;
     const auto all_rows = static_cast<double>(wide_.size[kPlanes] * rows_.input);
@@ -139,8 +139,8 @@ class Bands final : public Operation {
     return {};
   }
 
-  std::shared_ptr<const Operation> followed_by(const Operation& next,
-                                               size_t position) const override {
+  FQ_PLANNING std::shared_ptr<const Operation> followed_by(const Operation& next,
+                                                           size_t position) const override {
     auto merged = std::make_shared<Bands>(*this);
     const Driver* layer = next.driver();
     if (layer == nullptr) {
@@ -174,7 +174,7 @@ class Bands final : public Operation {
            static_cast<double>(planes * rows_.output);
   }
 
-  void lay_out() {
+  FQ_PLANNING void lay_out() {
     const int64_t height = ceil_div(rows_.output, bands_);
     WorkspaceLayout layout;
     layout.reserve(std::min(rows_.window(height), rows_.input) * wide_.row_bytes());
@@ -241,7 +241,8 @@ class Bands final : public Operation {
 
 }  // namespace
 
-std::shared_ptr<const Operation> by_bands(const Driver& producer, const Driver& depthwise) {
+FQ_PLANNING std::shared_ptr<const Operation> by_bands(const Driver& producer,
+                                                      const Driver& depthwise) {
   const Problem& problem = depthwise.problem();
   const Image wide = input_of(problem);
   if (problem.channels.group_inputs != 1 || depthwise.inputs.size() > 1 ||

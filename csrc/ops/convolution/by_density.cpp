@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <numeric>
 #include <utility>
 
@@ -40,20 +41,24 @@ Sample sample_of(const Problem& problem, double most_density) {
   return sample;
 }
 
-// Inlined, so that a stride of 1 makes each run one vector.
-FQ_INLINE int64_t count_nonzeros(const Sample& sample, const std::byte* input, int64_t stride) {
+int64_t count_nonzeros(const Sample& sample, const std::byte* input) {
   std::array<uint8_t, kRun> counts{};
   for (const int64_t start : sample.starts) {
-    for (int64_t i = 0; i < kRun; ++i)
-      counts[i] += input[start + i * stride] != sample.zero ? 1 : 0;
+    std::array<std::byte, kRun> run;
+    if (sample.stride == 1) {
+      std::memcpy(run.data(), input + start, kRun);
+    } else {
+      for (int64_t i = 0; i < kRun; ++i) run[i] = input[start + i * sample.stride];
+    }
+    for (int64_t i = 0; i < kRun; ++i) counts[i] += run[i] != sample.zero ? 1 : 0;
   }
   return std::accumulate(counts.begin(), counts.end(), int64_t{0});
 }
 
 class ByDensity final : public Operation {
  public:
-  ByDensity(const Sample& sample, std::shared_ptr<const Operation> dense,
-            std::shared_ptr<const Operation> sparse)
+  FQ_PLANNING ByDensity(const Sample& sample, std::shared_ptr<const Operation> dense,
+                        std::shared_ptr<const Operation> sparse)
       : Operation(*dense), sample_(sample), dense_(std::move(dense)), sparse_(std::move(sparse)) {
     workspace_bytes = std::max(workspace_bytes, sparse_->workspace_bytes);
     kernel.insert(kernel.find('/'), "|" + sparse_->kernel.substr(0, sparse_->kernel.find('/')));
@@ -61,17 +66,16 @@ class ByDensity final : public Operation {
 
   Status run(const Arguments& arguments, const Threads& threads) const override {
     const auto* input = static_cast<const std::byte*>(arguments.inputs[0]);
-    const int64_t nonzeros = sample_.stride == 1 ? count_nonzeros(sample_, input, 1)
-                                                 : count_nonzeros(sample_, input, sample_.stride);
+    const int64_t nonzeros = count_nonzeros(sample_, input);
     return (nonzeros < sample_.most_nonzeros ? sparse_ : dense_)->run(arguments, threads);
   }
 
-  std::shared_ptr<const Operation> followed_by(const Operation& next,
-                                               size_t position) const override {
+  FQ_PLANNING std::shared_ptr<const Operation> followed_by(const Operation& next,
+                                                           size_t position) const override {
     auto dense = dense_->followed_by(next, position);
-    auto sparse = sparse_->followed_by(next, position);
-    if (!dense || !sparse) return nullptr;
-    return std::make_shared<ByDensity>(sample_, std::move(dense), std::move(sparse));
+    if (!dense) return nullptr;
+    return std::make_shared<ByDensity>(sample_, std::move(dense),
+                                       sparse_->followed_by(next, position));
   }
 
  private:
@@ -82,10 +86,10 @@ class ByDensity final : public Operation {
 
 }  // namespace
 
-std::shared_ptr<const Operation> by_density(const Problem& problem,
-                                            std::shared_ptr<const Operation> dense,
-                                            std::shared_ptr<const Operation> sparse,
-                                            double most_density) {
+FQ_PLANNING std::shared_ptr<const Operation> by_density(const Problem& problem,
+                                                        std::shared_ptr<const Operation> dense,
+                                                        std::shared_ptr<const Operation> sparse,
+                                                        double most_density) {
   return std::make_shared<ByDensity>(sample_of(problem, most_density), std::move(dense),
                                      std::move(sparse));
 }

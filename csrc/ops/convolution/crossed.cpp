@@ -39,8 +39,8 @@ void CrossedProducts::add_position(const std::vector<int32_t>& steps) {
 }
 
 // For an input of zeros, the products are those terms alone.
-Result<PackedWeights> CrossedProducts::find_weight_terms(int64_t tile, const Panels& panels,
-                                                         const std::byte* weights) const {
+FQ_PLANNING Result<PackedWeights> CrossedProducts::find_weight_terms(
+    int64_t tile, const Panels& panels, const std::byte* weights) const {
   const int64_t room = tile * tile * panels.width();
   const int64_t product_stride = kMostCrossedRows * panels.width() * 4;
   const int64_t panel_bytes = std::ssize(steps_) * panels.width() * step_bytes(kernels_.dot);

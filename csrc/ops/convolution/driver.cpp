@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/tasks.h"
-#include "ops/convolution/bands.h"
+
 #include "ops/copy.h"
 
 namespace fused_quant::convolution {
@@ -27,7 +27,8 @@ Driver::Memory::Memory(const Arguments& arguments)
                          [](const void* input) { return static_cast<const std::byte*>(input); });
 }
 
-Driver::Driver(Choice choice, Epilogue epilogue, std::vector<Tensor> operands, Tensor output)
+FQ_PLANNING Driver::Driver(Choice choice, Epilogue epilogue, std::vector<Tensor> operands,
+                           Tensor output)
     : choice_(std::move(choice)),
       epilogue_(std::make_shared<Epilogue>(std::move(epilogue))),
       operands_(operands.size()) {
@@ -142,13 +143,13 @@ void Driver::apply_followers(const Memory& memory, const Box& box, ChannelRange 
   }
 }
 
-std::shared_ptr<const Operation> Driver::followed_by(const Operation& next, size_t position) const {
-  if (next.driver() != nullptr) return position == 0 ? by_bands(*this, *next.driver()) : nullptr;
+FQ_PLANNING std::shared_ptr<const Operation> Driver::followed_by(const Operation& next,
+                                                                 size_t position) const {
   std::optional<Driver> merged = with_map(next, position);
   return merged ? std::make_shared<Driver>(*std::move(merged)) : nullptr;
 }
 
-std::optional<Driver> Driver::with_map(const Operation& next, size_t position) const {
+FQ_PLANNING std::optional<Driver> Driver::with_map(const Operation& next, size_t position) const {
   const std::shared_ptr<const ByteMap> map = next.byte_map();
   if (!map || choice_.algorithm->problem().planar_output() ||
       inputs.size() + next.inputs.size() - 1 > kMostInputs) {

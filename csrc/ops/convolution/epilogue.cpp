@@ -28,8 +28,8 @@ int64_t* totals_in(std::byte* scratch) {
 
 }  // namespace
 
-Result<Epilogue> Epilogue::make(const kernels::ConvolutionKernels& kernels,
-                                const EpilogueSpec& spec) {
+FQ_PLANNING Result<Epilogue> Epilogue::make(const kernels::ConvolutionKernels& kernels,
+                                            const EpilogueSpec& spec) {
   Epilogue epilogue;
   epilogue.kernels_ = &kernels;
   epilogue.integer_result_ = spec.integer_result;

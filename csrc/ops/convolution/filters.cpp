@@ -6,6 +6,43 @@
 
 namespace fused_quant::convolution {
 
+namespace {
+
+// Weights that share their qparams.
+struct Run {
+  const void* data;
+  int64_t first;
+  int64_t step;
+  int64_t count;
+  int32_t zero_point;
+  float scale;
+};
+
+using RunReader = void (*)(const Run& run, float* values);
+
+template <class T>
+FQ_INLINE void read_run(const Run run, float* values) {
+  // Only int32 needs more than a float to hold the difference from its zero point.
+  using Exact = std::conditional_t<std::is_same_v<T, int32_t>, double, float>;
+  for (int64_t i = 0; i < run.count; ++i) {
+    const auto stored = element_as<Exact, T>(run.data, run.first + i * run.step);
+    values[i] = static_cast<float>(stored - static_cast<Exact>(run.zero_point)) * run.scale;
+  }
+}
+
+// Only the usual types are worth the size of vector code.
+template <class T>
+void read_bytes(const Run& run, float* values) {
+  read_run<T>(run, values);
+}
+
+template <class T>
+FQ_PLANNING void read_wide(const Run& run, float* values) {
+  read_run<T>(run, values);
+}
+
+}  // namespace
+
 Status Filters::measure() {
   if (!exact_) return {};
   FQ_ASSIGN(sums_, Buffer<FilterSums>::allocate(channels().outputs()));
@@ -41,22 +78,21 @@ void Filters::read(int64_t channel, bool real, float* values) const {
   const WeightIndex filter = layout_.filter(channel);
   const WeightIndex step = layout_.input;
   const int64_t inputs = channels().group_inputs;
-  visit_stored(weight_.tensor.dtype, [&]<class T>(TypeTag<T>) {
-    // Only int32 needs more than a float to hold the difference from its zero point.
-    using Exact = std::conditional_t<std::is_same_v<T, int32_t>, double, float>;
-    const auto read_run = [&](WeightIndex at, int64_t count) {
-      const auto zero_point = static_cast<Exact>(qparams.zero_point(at.qparam));
-      const float scale = real ? qparams.scale(at.qparam) : 1;
-      for (int64_t i = 0; i < count; ++i) {
-        const auto stored = element_as<Exact, T>(data, at.element + i * step.element);
-        *values++ = static_cast<float>(stored - zero_point) * scale;
-      }
-    };
-    const int64_t run = step.qparam == 0 ? inputs : 1;
-    for_each_index(layout_.taps, [&](const Extent& index) {
-      const WeightIndex tap = filter + layout_.tap(index);
-      for (int64_t i = 0; i < inputs; i += run) read_run(tap + step * i, run);
-    });
+  const RunReader read_run =
+      visit_stored(weight_.tensor.dtype, [&]<class T>(TypeTag<T>) -> RunReader {
+        if constexpr (sizeof(T) == 1)
+          return read_bytes<T>;
+        else
+          return read_wide<T>;
+      });
+  const int64_t run = step.qparam == 0 ? inputs : 1;
+  for_each_index(layout_.taps, [&](const Extent& index) {
+    WeightIndex at = filter + layout_.tap(index);
+    for (int64_t i = 0; i < inputs; i += run, at = at + step, values += run) {
+      read_run({data, at.element, step.element, run, qparams.zero_point(at.qparam),
+                real ? qparams.scale(at.qparam) : 1},
+               values);
+    }
   });
 }
 

@@ -18,7 +18,8 @@ constexpr double kPlanarAllowance = 96 << 10;
 
 class Gemm final : public PackingAlgorithm {
  public:
-  Gemm(const Problem& problem, Isa isa, const kernels::DotKernels& dot, const Panels& panels)
+  FQ_PLANNING Gemm(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
+                   const Panels& panels)
       : PackingAlgorithm(join("gemm_", dot.name), problem, isa, dot, dot.input, panels) {
     const Channels& channels = problem.channels;
     const Axis& columns = problem.axes[kColumns];
@@ -56,7 +57,7 @@ class Gemm final : public PackingAlgorithm {
            allowance;
   }
 
-  BoxCost cost(const Extent& box) const override {
+  FQ_PLANNING BoxCost cost(const Extent& box) const override {
     const int64_t pixels = volume(box);
     return {stager_for(box).cycles(kernels()) * (in_place_ ? 0.5 : 1),
             tile_cycles(dot_kernels().gemm, pixels, static_cast<double>(step_count_)) +
@@ -64,7 +65,7 @@ class Gemm final : public PackingAlgorithm {
             panel_bytes()};
   }
 
-  Status prepare(const Filters& filters, const Extent& largest_box) override {
+  FQ_PLANNING Status prepare(const Filters& filters, const Extent& largest_box) override {
     if (in_place_) {
       for (int i = 0; i < kAxes; ++i) {
         const Axis& axis = problem().axes[i];
@@ -166,8 +167,8 @@ class Gemm final : public PackingAlgorithm {
 
 }  // namespace
 
-void propose_gemm(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
-                  Algorithms& found) {
+FQ_PLANNING void propose_gemm(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
+                              Algorithms& found) {
   const int64_t lanes = targets::kernels_for<kernels::ConvolutionKernels>(isa).lanes;
   const Channels& channels = problem.channels;
   // A last panel of one vector is slow, so it is evened out with the one before.

@@ -15,7 +15,7 @@ constexpr int64_t kMostSharedTaps = 1024;
 
 }  // namespace
 
-Lines::Lines(const Problem& problem, int64_t depth, int64_t block_rows)
+FQ_PLANNING Lines::Lines(const Problem& problem, int64_t depth, int64_t block_rows)
     : rows_(problem.axes[kRows]),
       kernel_(problem.along(&Axis::kernel)),
       depth_(depth),
@@ -36,7 +36,7 @@ bool Lines::can_share(const Problem& problem) {
          problem.taps() <= kMostSharedTaps && Stager::keeps_window(problem, kRows);
 }
 
-double Lines::steps() const {
+FQ_PLANNING double Lines::steps() const {
   if (shifted_) return static_cast<double>(ceil_div(kernel_[kColumns], depth_));
   if (block_rows_ == 1) return static_cast<double>(bundles() * kernel_[kColumns]);
   int64_t used = 0;

@@ -33,8 +33,8 @@ struct Source {
 
 class Lanewise final : public PackingAlgorithm {
  public:
-  Lanewise(const Problem& problem, Isa isa, const kernels::DotKernels& dot, const Panels& panels,
-           int64_t block_rows)
+  FQ_PLANNING Lanewise(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
+                       const Panels& panels, int64_t block_rows)
       : PackingAlgorithm(join("lanewise_", dot.name), problem, isa, dot, dot.input, panels),
         block_rows_(block_rows),
         spreads_(problem.channels.group_inputs > 1 || problem.channels.group_outputs > 1) {
@@ -63,7 +63,7 @@ class Lanewise final : public PackingAlgorithm {
            (problem().planar() ? kPlanarAllowance : kAllowance);
   }
 
-  BoxCost cost(const Extent& box) const override {
+  FQ_PLANNING BoxCost cost(const Extent& box) const override {
     const Source source = source_for(box);
     const int64_t pixels = volume(box);
     const auto rows = static_cast<double>(block_rows_);
@@ -77,7 +77,7 @@ class Lanewise final : public PackingAlgorithm {
         rows * mean_steps_ * static_cast<double>(panels().width() * kUnitBytes)};
   }
 
-  Status prepare(const Filters& filters, const Extent& largest_box) override {
+  FQ_PLANNING Status prepare(const Filters& filters, const Extent& largest_box) override {
     source_ = source_for(largest_box);
     FQ_TRY(check_step_reach(std::max(source_.scratch_bytes, spread_bytes(source_))));
     if (lines_) {
@@ -246,8 +246,8 @@ class Lanewise final : public PackingAlgorithm {
 
 }  // namespace
 
-void propose_lanewise(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
-                      Algorithms& found) {
+FQ_PLANNING void propose_lanewise(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
+                                  Algorithms& found) {
   const int64_t lanes = targets::kernels_for<kernels::ConvolutionKernels>(isa).lanes;
   const Channels& channels = problem.channels;
   if (dot.lanewise.max_vectors == 0 || channels.groups == 1 ||

@@ -17,7 +17,7 @@ constexpr double kAllowance = 24 << 10;
 
 class Narrow final : public PackingAlgorithm {
  public:
-  Narrow(const Problem& problem, Isa isa, const kernels::DotKernels& dot)
+  FQ_PLANNING Narrow(const Problem& problem, Isa isa, const kernels::DotKernels& dot)
       : PackingAlgorithm("narrow_bytes", problem, isa, dot, dot.input,
                          Panels(1, problem.channels.outputs(), 1, 1)),
         padded_inputs_(round_up(problem.channels.inputs(), kStrip)) {}
@@ -30,13 +30,13 @@ class Narrow final : public PackingAlgorithm {
     return static_cast<double>(box[kColumns] * problem().channels.inputs()) / kAllowance;
   }
 
-  BoxCost cost(const Extent& box) const override {
+  FQ_PLANNING BoxCost cost(const Extent& box) const override {
     const int64_t strips = padded_inputs_ / kStrip;
     return {0, static_cast<double>(80 + ceil_div(box[kColumns], kGroup) * (22 + 12 * strips)),
             static_cast<double>(padded_inputs_)};
   }
 
-  Status prepare(const Filters& filters, const Extent& largest_box) override {
+  FQ_PLANNING Status prepare(const Filters& filters, const Extent& largest_box) override {
     sums_ = reserve((largest_box[kColumns] + 2 * kGroup) * 4);
     Terms terms(padded_inputs_, kZeroWeight);
     std::iota(terms.begin(), terms.begin() + filters.size(), 0);
@@ -67,8 +67,8 @@ class Narrow final : public PackingAlgorithm {
 
 }  // namespace
 
-void propose_narrow(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
-                    Algorithms& found) {
+FQ_PLANNING void propose_narrow(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
+                                Algorithms& found) {
   const Axis& columns = problem.axes[kColumns];
   const Channels& channels = problem.channels;
   if (targets::kernels_for<kernels::ConvolutionKernels>(isa).narrow != nullptr &&

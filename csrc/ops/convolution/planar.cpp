@@ -16,7 +16,7 @@ constexpr int64_t kLeastRun = 256;
 
 class Planar final : public PackingAlgorithm {
  public:
-  Planar(const Problem& problem, Isa isa, const kernels::DotKernels& dot)
+  FQ_PLANNING Planar(const Problem& problem, Isa isa, const kernels::DotKernels& dot)
       : PackingAlgorithm(join("planar_", dot.name), problem, isa, dot, dot.input,
                          Panels(1, problem.channels.outputs(), kPanelChannels, 1)),
         strip_(int64_t{dot.planar_vectors} * kernels().lanes),
@@ -32,7 +32,7 @@ class Planar final : public PackingAlgorithm {
            std::max(kLeastAllowance, static_cast<double>(kLeastRun * step_count_ * 4));
   }
 
-  BoxCost cost(const Extent& box) const override {
+  FQ_PLANNING BoxCost cost(const Extent& box) const override {
     const auto vectors =
         static_cast<double>(ceil_div(box[kColumns], strip_) * dot_kernels().planar_vectors);
     const auto steps = static_cast<double>(step_count_);
@@ -44,7 +44,7 @@ class Planar final : public PackingAlgorithm {
         channels * steps * 4};
   }
 
-  Status prepare(const Filters& filters, const Extent& largest_box) override {
+  FQ_PLANNING Status prepare(const Filters& filters, const Extent& largest_box) override {
     FQ_TRY(check_step_reach(step_count_ * kPanelChannels * 4));
     interleaved_ = reserve(ceil_div(largest_box[kColumns], strip_) * strip_bytes() + kStagedSlack);
     for (int64_t c = 0; c < kPanelChannels; ++c) {
@@ -117,8 +117,8 @@ class Planar final : public PackingAlgorithm {
 
 }  // namespace
 
-void propose_planar(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
-                    Algorithms& found) {
+FQ_PLANNING void propose_planar(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
+                                Algorithms& found) {
   const Axis& columns = problem.axes[kColumns];
   const auto pointwise = [](const Axis& axis) { return axis.pointwise(); };
   if (dot.planar != nullptr && problem.byte_results && element_size(problem.input.dtype) == 1 &&

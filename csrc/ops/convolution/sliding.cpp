@@ -21,7 +21,7 @@ constexpr double kAllowance = 256 << 10;
 class Sliding final : public PackingAlgorithm {
  public:
   // A flat row has one panel, since its strips do not keep to any range of channels.
-  Sliding(const Problem& problem, Isa isa, const kernels::DotKernels& dot, bool flat)
+  FQ_PLANNING Sliding(const Problem& problem, Isa isa, const kernels::DotKernels& dot, bool flat)
       : PackingAlgorithm(
             "sliding_bytes", problem, isa, dot, dot.input,
             Panels(1, problem.channels.groups, kStrip / 4, flat ? problem.channels.groups : 4)),
@@ -38,7 +38,7 @@ class Sliding final : public PackingAlgorithm {
                     static_cast<double>(volume(box) * (flat_ ? channels_ : kStrip)) / kAllowance);
   }
 
-  BoxCost cost(const Extent& box) const override {
+  FQ_PLANNING BoxCost cost(const Extent& box) const override {
     const int64_t strips = flat_ ? ceil_div(box[kColumns] * channels_, kStrip) : box[kColumns];
     const int64_t calls = flat_ && period_ > kStrip ? strips : 1;
     const int64_t rows = problem().axes[kRows].window(box[kRows]);
@@ -47,7 +47,7 @@ class Sliding final : public PackingAlgorithm {
             static_cast<double>((flat_ ? period_ / kStrip : 1) * kStripWeightBytes)};
   }
 
-  Status prepare(const Filters& filters, const Extent& /*largest_box*/) override {
+  FQ_PLANNING Status prepare(const Filters& filters, const Extent& /*largest_box*/) override {
     const FilterSource source{filters.size(), [&](int64_t lane, float* values) {
                                 const int64_t place = lane % kStrip;
                                 const int64_t channel =
@@ -114,8 +114,8 @@ class Sliding final : public PackingAlgorithm {
 
 }  // namespace
 
-void propose_sliding(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
-                     Algorithms& found) {
+FQ_PLANNING void propose_sliding(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
+                                 Algorithms& found) {
   const Axis& rows = problem.axes[kRows];
   const Axis& columns = problem.axes[kColumns];
   const int64_t channels = problem.channels.groups;

@@ -20,8 +20,8 @@ constexpr double kRowCycles = 1.5;
 
 class Sparse final : public PackingAlgorithm {
  public:
-  Sparse(const Problem& problem, Isa isa, const kernels::SparseKernels& sparse, int64_t strips,
-         double density)
+  FQ_PLANNING Sparse(const Problem& problem, Isa isa, const kernels::SparseKernels& sparse,
+                     int64_t strips, double density)
       : PackingAlgorithm("sparse_bytes", problem, isa, sparse.dot, DType::uint8,
                          Panels(1, problem.channels.outputs(), strips * kStrip, 1)),
         strips_(strips),
@@ -40,7 +40,7 @@ class Sparse final : public PackingAlgorithm {
            (kCacheShare * kernels().cache_bytes);
   }
 
-  BoxCost cost(const Extent& box) const override {
+  FQ_PLANNING BoxCost cost(const Extent& box) const override {
     const Stager stager = stager_for(box);
     const auto blocks = static_cast<double>(problem().taps() * chunks_);
     const auto strips = static_cast<double>(strips_);
@@ -55,7 +55,7 @@ class Sparse final : public PackingAlgorithm {
             rows * panels().width()};
   }
 
-  Status prepare(const Filters& filters, const Extent& largest_box) override {
+  FQ_PLANNING Status prepare(const Filters& filters, const Extent& largest_box) override {
     const Stager& stager = stager_.emplace(stager_for(largest_box));
     FQ_TRY(check_step_reach(saturating_mul(stager.staged_bytes(), kernels::kLongestListStep)));
     rows_ = stager.staged_bytes() / stager.strides()[kRows];
@@ -176,7 +176,8 @@ class Sparse final : public PackingAlgorithm {
 
 }  // namespace
 
-void propose_sparse(const Problem& problem, Isa isa, double density, Algorithms& found) {
+FQ_PLANNING void propose_sparse(const Problem& problem, Isa isa, double density,
+                                Algorithms& found) {
   const auto& sparse = targets::kernels_for<kernels::ConvolutionKernels>(isa).sparse;
   if (!problem.byte_results || problem.channels.groups > 1 || problem.channels.inputs() == 0)
     return;

@@ -19,8 +19,8 @@ constexpr int64_t kTilesAtOnce = 2;  // Through the output transform and the epi
 
 class Winograd final : public PackingAlgorithm {
  public:
-  Winograd(const Problem& problem, Isa isa, const kernels::DotKernels& dot, const Panels& panels,
-           const WinogradVariant& variant)
+  FQ_PLANNING Winograd(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
+                       const Panels& panels, const WinogradVariant& variant)
       : PackingAlgorithm(join("winograd", variant.tile, dot.gemm.max_vectors > 0 ? "" : "_crossed"),
                          problem, isa, dot, DType::uint8, panels),
         variant_(variant),
@@ -45,7 +45,7 @@ class Winograd final : public PackingAlgorithm {
            (kCacheShare * kernels().cache_bytes);
   }
 
-  BoxCost cost(const Extent& box) const override {
+  FQ_PLANNING BoxCost cost(const Extent& box) const override {
     const int64_t tiles = grid_.count(box);
     const double op = kernels().cycles_per_op * static_cast<double>(tiles);
     const int64_t input_vectors = parts_.count() * pixel_bytes_ / (4 * panels().lanes());
@@ -68,7 +68,7 @@ class Winograd final : public PackingAlgorithm {
     return cost;
   }
 
-  Status prepare(const Filters& filters, const Extent& largest_box) override {
+  FQ_PLANNING Status prepare(const Filters& filters, const Extent& largest_box) override {
     FQ_TRY(check_exact(variant_, filters, crossed_.has_value()));
 
     const int64_t tiles = grid_.count(largest_box);
@@ -334,8 +334,8 @@ class Winograd final : public PackingAlgorithm {
 
 }  // namespace
 
-void propose_winograd(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
-                      Algorithms& found) {
+FQ_PLANNING void propose_winograd(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
+                                  Algorithms& found) {
   const Channels& channels = problem.channels;
   if (dot.input != DType::int16 || element_size(problem.input.dtype) != 1 ||
       channels.group_inputs == 0 || problem.taps() > kMostTaps) {

@@ -63,7 +63,8 @@ class ArithmeticMap final : public ByteMap {
 };
 
 template <class Map>
-Tiling tiling_for(const std::vector<Tensor>& inputs, const Tensor& out, Isa isa, int threads) {
+FQ_PLANNING Tiling tiling_for(const std::vector<Tensor>& inputs, const Tensor& out, Isa isa,
+                              int threads) {
   std::vector<Tensor> tensors = {out};
   for (const Tensor& input : inputs) tensors.push_back(broadcast_to(input, out.sizes));
   return {tensors, Map::kCyclesPerElement, isa, threads};
@@ -108,18 +109,18 @@ class Mapping final : public Operation {
 
 }  // namespace
 
-std::shared_ptr<const Operation> make_byte_table(std::span<const uint8_t, 256> values,
-                                                 const Tensor& inp, const Tensor& out, Isa isa,
-                                                 int threads) {
+FQ_PLANNING std::shared_ptr<const Operation> make_byte_table(std::span<const uint8_t, 256> values,
+                                                             const Tensor& inp, const Tensor& out,
+                                                             Isa isa, int threads) {
   const auto map = std::make_shared<TableMap>(values, isa);
   return std::make_shared<Mapping>(join("table/", name(isa)), Mapping::Maps{map, map},
                                    tiling_for<TableMap>({inp}, out, isa, threads), std::vector{inp},
                                    out);
 }
 
-std::shared_ptr<const Operation> make_byte_arithmetic(const kernels::ByteArithmetic& arithmetic,
-                                                      std::vector<Tensor> inputs, const Tensor& out,
-                                                      Isa isa, int threads) {
+FQ_PLANNING std::shared_ptr<const Operation> make_byte_arithmetic(
+    const kernels::ByteArithmetic& arithmetic, std::vector<Tensor> inputs, const Tensor& out,
+    Isa isa, int threads) {
   Tiling tiling = tiling_for<ArithmeticMap>(inputs, out, isa, threads);
   // The kernel saves work only if it is the second input that repeats.
   const bool swaps = tiling.period(2) == 0 && arithmetic.formula != kernels::Formula::scaled_add;

@@ -47,14 +47,14 @@ struct Side {
 
 // The output, then the inputs.
 struct Sides {
-  explicit Sides(const ElementwiseProblem& problem) {
+  FQ_PLANNING explicit Sides(const ElementwiseProblem& problem) {
     const Dims& sizes = problem.output.tensor.sizes;
     add(problem.output, sizes);
     for (float& scale : list[0].quantization.scales) scale = reciprocal_of(scale);
     for (const CheckedOperand& input : problem.inputs) add(input, sizes);
   }
 
-  void add(const CheckedOperand& operand, const Dims& sizes) {
+  FQ_PLANNING void add(const CheckedOperand& operand, const Dims& sizes) {
     const Quantization& quantization = operand.quantization;
     list.push_back({operand.tensor.dtype, quantization, tensors.size()});
     tensors.push_back(broadcast_to(operand.tensor, sizes));
@@ -130,8 +130,8 @@ class FloatElementwise final : public Operation {
 
 }  // namespace
 
-std::shared_ptr<const Operation> make_float_elementwise(const ElementwiseProblem& problem, Isa isa,
-                                                        int threads) {
+FQ_PLANNING std::shared_ptr<const Operation> make_float_elementwise(
+    const ElementwiseProblem& problem, Isa isa, int threads) {
   return std::make_shared<FloatElementwise>(problem, Sides(problem), isa, threads);
 }
 

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "ops/convolution/bands.h"
 #include "ops/operation.h"
 
 namespace fused_quant {
@@ -54,7 +55,11 @@ std::optional<ProgramStep> merged(const ProgramStep& producer, const ProgramStep
       producer.inputs.size() + reader.inputs.size() - 1 > ProgramStep::kMaxTensors) {
     return std::nullopt;
   }
-  auto operation = producer.plan.operation()->followed_by(*reader.plan.operation(), position);
+  const Operation& first = *producer.plan.operation();
+  const Operation& second = *reader.plan.operation();
+  auto operation = first.driver() != nullptr && second.driver() != nullptr
+                       ? convolution::by_bands(*first.driver(), *second.driver())
+                       : first.followed_by(second, position);
   if (!operation) return std::nullopt;
   ProgramStep step{producer.name + "+" + reader.name, Plan(std::move(operation)), producer.inputs,
                    reader.outputs};

@@ -157,10 +157,10 @@ def _load_terms(inp, scratch, pixels, group, first, SPEC: tl.constexpr):
 
 @triton.jit
 def _finish(sums, out, scratch, pixels, channel, last, SPEC: tl.constexpr):
-    """The formula of the CPU kernels. The launch forbids fusing its product and its sum."""
+    """The formula of the CPU kernels. It has one fused multiply-add, and the launch forbids others."""
     safe = tl.minimum(channel, last)
     total = (sums + tl.load(scratch.offset + safe)).to(tl.float32)
-    value = total * tl.load(scratch.multiplier + safe) + tl.load(scratch.addend + safe)
+    value = tl.fma(total, tl.load(scratch.multiplier + safe), tl.load(scratch.addend + safe))
     if out.scale.data is not None:
         # The bounds are whole numbers, so clamping first gives the same result. NaN gives `low`.
         zero_point = _read(out.zero_point, safe, 0, tl.int32)

@@ -126,7 +126,7 @@ def launches(layer: Layer) -> tuple[Launch, Launch]:
         source.new_empty(spec.outputs, dtype=torch.float32),
         source.new_empty(spec.outputs, dtype=torch.float32),
     )
-    # A fused multiply-add rounds once, where the CPU rounds twice.
+    # The constants of the formula are rounded after each step, as on the CPU.
     exact = {"enable_fp_fusion": False}
     warps = 8 if spec.block_pixels * spec.block_channels >= 128 * 128 else 4
     panels = spec.panels * (1 if depthwise else spec.groups)

@@ -51,9 +51,22 @@ def _convolution_steps(layer: Layer) -> Tensor:
     units = real_bias / unit
     whole = torch.where(units.abs() <= limit, units.round(), 0)
     addend = (real_bias - whole * unit) / out.real_scale().double()
-    return _scaled(sums + whole, unit, out) + (
-        addend.float() if out.scale is None else _finite(addend)
+    return _multiply_add(
+        (sums + whole).float(),
+        _multiplier(unit, out),
+        addend.float() if out.scale is None else _finite(addend),
     )
+
+
+def _multiply_add(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    """a * b + c in float32, rounded once. No operator of PyTorch's promises that."""
+    product, addend = a.double() * b.double(), c.double()
+    total = product + addend
+    added = total - product
+    error = (product - (total - added)) + (addend - added)
+    # An inexact sum moves to its odd neighbour, which is no tie of float32.
+    inward, outward = (error * total < 0).long(), (error * total > 0).long()
+    return ((total.view(torch.int64) - inward) | inward | outward).view(torch.float64).float()
 
 
 def _sums(layer: Layer, inp: Tensor, weight: Tensor) -> Tensor:
@@ -83,8 +96,8 @@ def _finite(values: Tensor) -> Tensor:
     return values.clamp(-FLOAT32_MAX, FLOAT32_MAX).float()
 
 
-def _scaled(sums: Tensor, unit: Tensor, out: Operand) -> Tensor:
-    return sums.float() * _finite(unit / out.real_scale().double())
+def _multiplier(unit: Tensor, out: Operand) -> Tensor:
+    return _finite(unit / out.real_scale().double())
 
 
 def _bmm(call: Call) -> None:
@@ -103,7 +116,7 @@ def _bmm(call: Call) -> None:
     sums = inp.centred(torch.float64) @ other.centred(torch.float64)
     unit = inp.real_scale().double() * other.real_scale().double()
     if out.varies_only_along(2):
-        out.tensor.copy_(out.rounded(_scaled(sums, unit, out)))
+        out.tensor.copy_(out.rounded(sums.float() * _multiplier(unit, out)))
     else:
         out.store(sums.float() * _finite(unit))
 
