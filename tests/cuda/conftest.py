@@ -7,7 +7,6 @@ import torch
 
 from tests.support import fmaf
 
-
 if not torch.cuda.is_available():
     os.environ.setdefault("TRITON_INTERPRET", "1")
 

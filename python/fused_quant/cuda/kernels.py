@@ -157,7 +157,7 @@ def _load_terms(inp, scratch, pixels, group, first, SPEC: tl.constexpr):
 
 @triton.jit
 def _finish(sums, out, scratch, pixels, channel, last, SPEC: tl.constexpr):
-    """The formula of the CPU kernels. It has one fused multiply-add, and the launch forbids others."""
+    """The formula of the CPU kernels. The launch forbids any other fused multiply-add."""
     safe = tl.minimum(channel, last)
     total = (sums + tl.load(scratch.offset + safe)).to(tl.float32)
     value = tl.fma(total, tl.load(scratch.multiplier + safe), tl.load(scratch.addend + safe))
