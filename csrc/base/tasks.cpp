@@ -43,7 +43,8 @@ int64_t TaskLoop::next_task(int worker, int64_t last) {
   for (int turn = 0; turn < workers_; ++turn) {
     Share& share = shares_[(worker + turn) % workers_];
     const std::atomic_ref next(share.next);
-    if (turn > 0 && next.load(std::memory_order_relaxed) >= share.end) continue;
+    // Its owner would finish a last task sooner than its data could cross to this core.
+    if (turn > 0 && next.load(std::memory_order_relaxed) + 1 >= share.end) continue;
     if (const int64_t task = next.fetch_add(1, std::memory_order_relaxed); task < share.end)
       return task;
   }

@@ -41,11 +41,23 @@ class ByteReader {
 
   FQ_INLINE explicit ByteReader(ByteFormat format)
       : bits_(splat<typename S::I32>(kTwoToThe23 | format.flip)),
-        origin_(splat<F32>(0x1p23F + static_cast<float>(format.zero_point))) {}
+        origin_(splat<F32>(0x1p23F + static_cast<float>(format.zero_point))),
+        flip_(splat<typename S::U8>(format.flip)) {}
 
   // stored - zero_point for kLanes bytes. Exact, since each becomes the low bits of 2^23 + byte.
   FQ_INLINE F32 centred(const void* source) const {
     return as<F32>(S::widen(static_cast<const uint8_t*>(source)) ^ bits_) - origin_;
+  }
+  // The same for a whole register, as four vectors in the order that ByteWriter::narrow_all takes.
+  FQ_INLINE void all_centred(const uint8_t* source, F32 (&values)[4]) const {
+    if constexpr (requires { S::narrow_blocks_to_bytes; }) {
+      using U8 = typename S::U8;
+      S::interleave_blocks(load<U8>(source) ^ flip_, U8{}, U8{}, splat<U8>(kTwoToThe23 >> 24),
+                           values);
+      unroll<4>([&](int i) FQ_INLINE_LAMBDA { values[i] -= origin_; });
+    } else {
+      unroll<4>([&](int64_t i) FQ_INLINE_LAMBDA { values[i] = centred(source + i * S::kLanes); });
+    }
   }
   // The same, reading only `count` <= kLanes bytes.
   FQ_INLINE F32 centred(const void* source, int64_t count) const {
@@ -59,6 +71,7 @@ class ByteReader {
 
   typename S::I32 bits_;
   F32 origin_;
+  typename S::U8 flip_;
 };
 
 template <class S>
@@ -84,6 +97,18 @@ class ByteWriter {
     const U8 bytes = S::narrow_to_bytes(S::round(steps(0)), S::round(steps(1)), S::round(steps(2)),
                                         S::round(steps(3)), zero_point_);
     return min(max(bytes, low_), high_) ^ flip_;
+  }
+  // The same, for steps in the order that ByteReader::all_centred gives.
+  template <class Steps>
+  FQ_INLINE U8 narrow_all(Steps steps) const {
+    if constexpr (requires { S::narrow_blocks_to_bytes; }) {
+      const U8 bytes =
+          S::narrow_blocks_to_bytes(S::round(steps(0)), S::round(steps(1)), S::round(steps(2)),
+                                    S::round(steps(3)), zero_point_, true);
+      return min(max(bytes, low_), high_) ^ flip_;
+    } else {
+      return narrow(steps);
+    }
   }
 
  private:

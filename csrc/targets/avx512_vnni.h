@@ -12,7 +12,7 @@ struct Avx512VnniTarget {
   using Simd = simd::Avx512Vnni;
   static constexpr float kCyclesPerOp = 0.3F;
   using ConvolutionDots =
-      Dots<Use<kernels::ByteDot<Simd>, 50, Rows<8, 8, 8, 6>, Rows<8, 8, 4, 4>>,
+      Dots<Use<kernels::ByteDot<Simd>, 50, Rows<8, 6, 6, 6>, Rows<8, 8, 4, 4>>,
            Use<kernels::WordDot<Simd>, 50, Rows<8, 8, 8, 6>, Rows<4, 4, 4, 4>>,
            Use<kernels::FloatDot<Simd>, 50, Rows<8, 8, 8, 6>, Rows<4, 4, 4, 4>>>;
 

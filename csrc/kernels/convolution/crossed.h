@@ -42,12 +42,12 @@ FQ_INLINE void find_position_terms(const std::byte* input, const int32_t* step, 
 }
 
 template <class S>
-void find_input_terms(const CrossedJob& shared_job, int64_t first_tile) {
+void find_input_terms(const CrossedJob& shared_job, int64_t block) {
   CrossedJob job = shared_job;
   for (int64_t position = 0; position < job.positions; ++position) {
     const int32_t* const end = job.steps + job.step_counts[position];
-    find_position_terms<S>(job.input + first_tile * S::kBytes, job.steps, end,
-                           job.input_terms + position * job.term_stride + first_tile);
+    find_position_terms<S>(job.input + block * job.block_stride, job.steps, end,
+                           job.input_terms + position * job.term_stride + block * job.block_rows);
     job.steps = end;
   }
 }
@@ -117,11 +117,12 @@ void multiply_crossed(const CrossedJob& shared_job) {
     // No part of a small kernel may reach a position.
     for (int64_t i = 0; halves == 0 && i < job.tiles * Vectors; ++i)
       store(job.products + i * S::kBytes, I32{});
-    for (int64_t tile = 0; halves > 0 && tile < job.tiles; tile += Rows) {
+    const std::byte* block = job.input;
+    for (int64_t tile = 0; halves > 0 && tile < job.tiles;
+         tile += Rows, block += job.block_stride) {
       const auto half_step = [&](int64_t half) FQ_INLINE_LAMBDA {
         const int64_t step = job.steps[half >> 1] + (half & 1) * (S::kBytes / 2);
-        return HalfStep{opaque(job.input + tile * S::kBytes + step),
-                        opaque(job.weights + half * kHalfStepBytes)};
+        return HalfStep{opaque(block + step), opaque(job.weights + half * kHalfStepBytes)};
       };
       I32 sums[Rows][Vectors];
       HalfStep half = half_step(0);

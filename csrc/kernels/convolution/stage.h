@@ -84,6 +84,22 @@ void stage(const StageJob& shared_job) {
 }
 
 template <class S>
+void stack(const StackJob& shared_job) {
+  const StackJob job = shared_job;
+  const auto copy = [&]<int Bytes>() FQ_INLINE_LAMBDA {
+    for (int64_t x = 0; x < job.columns; ++x) {
+      const std::byte* from = job.source + x * job.column_stride;
+      std::byte* to = job.destination + x * job.stack_stride;
+#pragma GCC unroll 4
+      for (int64_t y = 0; y < job.rows; ++y, from += job.row_stride, to += job.run)
+        store(to, load<Vector<uint8_t, Bytes>>(from));
+    }
+  };
+  job.run <= kLongestRun / 2 ? copy.template operator()<kLongestRun / 2>()
+                             : copy.template operator()<kLongestRun>();
+}
+
+template <class S>
 void spread(const SpreadJob& shared_job) {
   using I32 = typename S::I32;
   const SpreadJob job = shared_job;

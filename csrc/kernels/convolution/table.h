@@ -147,6 +147,20 @@ struct InterleaveJob {
   int64_t repeat_stride;
 };
 
+// destination[x][y] = the `run` bytes at source + x * column_stride + y * row_stride. It reads and
+// writes up to kLongestRun bytes too far.
+constexpr int64_t kLongestRun = 32;
+struct StackJob {
+  const std::byte* source;
+  int64_t columns;
+  int64_t column_stride;
+  int64_t rows;
+  int64_t row_stride;
+  int64_t run;
+  std::byte* destination;
+  int64_t stack_stride;
+};
+
 // For each pixel: destination[j][c] = source[index[c] + j], in units of 32 bits.
 struct SpreadJob {
   const std::byte* source;
@@ -240,7 +254,7 @@ struct WinogradInputJob {
   uint8_t stored_padding;
   uint8_t flip;
   std::byte* transformed;
-  int64_t tile_stride;
+  const int64_t* tile_offsets;
   int64_t vector_stride;
   int64_t position_stride;
 };
@@ -253,14 +267,16 @@ struct OutputTile {
 };
 
 // The products of every position of a box, for one panel. kernels/convolution/crossed.h has the
-// terms. A step is a vector of channels, and the tiles' vectors adjoin. The kernels may read and
-// write up to kMostCrossedRows tiles too many.
+// terms. A step is a vector of channels, and those of a block's tiles adjoin. The kernels may
+// read and write up to kMostCrossedRows tiles too many.
 struct CrossedJob {
   const std::byte* input;
+  int64_t block_stride;
   const int32_t* steps;  // Of one position after another, as are the weights.
   const int32_t* step_counts;
   int64_t positions;
   int64_t tiles;
+  int64_t block_rows;
   int32_t* input_terms;  // [position][tile]
   int64_t term_stride;
   const std::byte* weights;
@@ -326,7 +342,7 @@ struct WinogradKernels {
 struct CrossedKernels {
   DotKernels dot;  // For the format of the weights, and the cost.
   bool (*pays)();  // Whether this processor gains by them. Null if there are none.
-  void (*find_input_terms)(const CrossedJob& job, int64_t first);  // For kMostCrossedRows tiles.
+  void (*find_input_terms)(const CrossedJob& job, int64_t block);
   // From products to `sums` in the form of the terms, for F(2x2) and F(4x4).
   Kernel<WinogradOutputJob> transform_terms[2];
   // By the tiles in a block, and for a panel of just one vector with the most.
@@ -351,6 +367,7 @@ struct ConvolutionKernels {
   DotKernels dots[kMaxDots];
   Kernel<StageJob> stage;
   Kernel<StageJob> stage_widened;
+  Kernel<StackJob> stack;
   Kernel<SpreadJob> spread;
   Kernel<NarrowJob> narrow;     // May be null.
   Kernel<SlidingJob> slide[2];  // By the stride of the rows. May be null.

@@ -198,8 +198,8 @@ FQ_INLINE void run_all_rows(const TileJob& job) {
   if constexpr (!Lanewise && Requantize && Dot::kDepth == 4 && Vectors > 1 && Vectors < 4 &&
                 requires { Dot::Simd::blend_halves; }) {
     if (job.out.channels <= Vectors * Dot::Simd::kLanes - Dot::Simd::kLanes / 2)
-      pixel =
-          run_rows<HalfLast<Dot>, false, Rows, Vectors, true>(job, 0, job.out.pixels, next_panel);
+      pixel = run_rows<HalfLast<Dot>, false, Vectors == 2 ? 8 : Rows, Vectors, true>(
+          job, 0, job.out.pixels, next_panel);
   }
   run.template operator()<Rows>();
   if constexpr (Rows > 4) run.template operator()<4>();

@@ -131,7 +131,7 @@ void winograd_input(const WinogradInputJob& shared_job) {
                           FQ_INLINE_LAMBDA { row[x] = in_register(columns[tile * Tile + x][y]); });
         Transform::input(row, across);
         if (y == 1) across[1] -= kCentre;
-        std::byte* out = opaque(vector + tile * job.tile_stride + y * job.position_stride);
+        std::byte* out = opaque(vector + job.tile_offsets[tile] + y * job.position_stride);
         unroll<kSpan>([&](int x) FQ_INLINE_LAMBDA {
           store(out, across[x]);
           out = opaque(out + kSpan * job.position_stride);

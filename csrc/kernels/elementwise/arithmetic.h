@@ -56,14 +56,14 @@ void combine_bytes(const ByteArithmetic& arithmetic, const uint8_t* first, const
   visit_binary(arithmetic.formula, arithmetic.alpha, [&](auto function) FQ_INLINE_LAMBDA {
     F32 others[4];
     const auto read_others = [&](const uint8_t* bytes) FQ_INLINE_LAMBDA {
-      unroll<4>([&](int64_t quarter) FQ_INLINE_LAMBDA {
-        others[quarter] = second_reader.centred(bytes + quarter * S::kLanes) * second_scale;
-      });
+      second_reader.all_centred(bytes, others);
+      unroll<4>([&](int quarter) FQ_INLINE_LAMBDA { others[quarter] *= second_scale; });
     };
     const auto combine = [&](const uint8_t* bytes) FQ_INLINE_LAMBDA {
-      return writer.narrow([&](int64_t quarter) FQ_INLINE_LAMBDA {
-        const F32 value = first_reader.centred(bytes + quarter * S::kLanes) * first_scale;
-        return function(value, others[quarter]) * reciprocal;
+      F32 values[4];
+      first_reader.all_centred(bytes, values);
+      return writer.narrow_all([&](int64_t quarter) FQ_INLINE_LAMBDA {
+        return function(values[quarter] * first_scale, others[quarter]) * reciprocal;
       });
     };
     if (period == 0) {

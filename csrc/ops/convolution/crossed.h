@@ -1,5 +1,6 @@
 // Planning Winograd's products for kernels/convolution/crossed.h. The transformed input is
-// [part][position][vector of channels][tile], and a step is one such vector.
+// [part][position][block of tiles][vector of channels][tile], which the kernels read in order.
+// A step is one such vector. Every block has room for kMostCrossedRows tiles.
 #pragma once
 
 #include <cstddef>
@@ -14,36 +15,42 @@ namespace fused_quant::convolution {
 
 class CrossedProducts {
  public:
-  explicit CrossedProducts(const kernels::CrossedKernels& kernels) : kernels_(kernels) {}
+  static constexpr int64_t kStepBytes = kernels::kMostCrossedRows * kernels::kMaxVectorBytes;
 
-  // The cost model's cycles for one vector of outputs, and those for the input terms.
+  // `vectors` hold one tile's channels.
+  CrossedProducts(const kernels::CrossedKernels& kernels, const Panels& panels, int64_t vectors)
+      : kernels_(kernels),
+        panels_(panels),
+        block_bytes_(vectors * kStepBytes),
+        tallest_only_(panels[panels.count() - 1].vectors == 1) {}
+
+  // The cost model's cycles for one vector of outputs, and its instructions for the input terms.
   double cycles(int64_t tiles, int64_t positions, int64_t steps) const;
   static double input_term_ops(int64_t tiles, int64_t positions, int64_t steps);
 
+  // For boxes of up to this many tiles: the bytes of one position, and the stride of input terms.
+  int64_t position_bytes(int64_t tiles) const;
+  static int64_t term_stride(int64_t tiles);
   // Appends the next position, with the offsets of its steps.
   void add_position(const std::vector<int32_t>& steps);
-  // Makes room for the terms of this many tiles, and returns the tiles that it then has room for.
-  int64_t lay_out_input_terms(int64_t tiles) {
-    return term_stride_ = round_up(tiles, kernels::kMaxVectorBytes / 4);
-  }
   // For each panel, in the form that the output transform takes. `weights` holds whole panels.
-  Result<PackedWeights> find_weight_terms(int64_t tile, const Panels& panels,
-                                          const std::byte* weights) const;
+  Result<PackedWeights> find_weight_terms(int64_t tile, const std::byte* weights) const;
 
-  // With all but its memory and its tiles filled in.
-  kernels::CrossedJob job() const {
-    return {.steps = steps_.data(),
-            .step_counts = step_counts_.data(),
-            .positions = std::ssize(step_counts_),
-            .term_stride = term_stride_};
-  }
+  // Where each tile starts in a position.
+  void list_tiles(int64_t tiles, int64_t* offsets) const;
+  // With all but its memory filled in.
+  kernels::CrossedJob job(int64_t tiles) const;
   void multiply(const kernels::CrossedJob& job, const Panel& panel) const;
 
  private:
+  int64_t block_rows(int64_t tiles) const;
+
   const kernels::CrossedKernels& kernels_;
+  Panels panels_;
+  int64_t block_bytes_;
+  bool tallest_only_;  // A panel of one vector has no other kernel.
   std::vector<int32_t> steps_;
   std::vector<int32_t> step_counts_;
-  int64_t term_stride_ = 0;
 };
 
 }  // namespace fused_quant::convolution

@@ -15,20 +15,36 @@ constexpr double kLeastAllowance = 24 << 10;
 constexpr double kMostAllowance = 320 << 10;
 // Each plane is fetched apart from the others, and only long runs of it come fast.
 constexpr double kPlanarAllowance = 96 << 10;
+// Stacks are tall, so that few rows are copied twice.
+constexpr double kStackAllowance = 48 << 10;
+constexpr double kCyclesPerStackedRun = 0.8;
+
+// The taps of a row adjoin once staged, so few channels, as in a stem, can share steps.
+bool joins_taps(const Problem& problem, const kernels::DotKernels& dot) {
+  return problem.channels.group_inputs % dot.depth != 0 && problem.channels.groups == 1 &&
+         problem.axes[kColumns].dilation == 1 && Stager::keeps_window(problem, kColumns);
+}
+
+// So can the rows, if each column of outputs gets its own stack of them.
+bool can_stack(const Problem& problem, const kernels::DotKernels& dot) {
+  const Axis& rows = problem.axes[kRows];
+  const int64_t run = problem.axes[kColumns].kernel * problem.channels.group_inputs;
+  return joins_taps(problem, dot) && run % dot.depth != 0 &&
+         run * element_size(dot.input) <= kernels::kLongestRun && rows.kernel > 1 &&
+         rows.dilation == 1 && Stager::keeps_window(problem, kRows) &&
+         problem.taps() == rows.kernel * problem.axes[kColumns].kernel;
+}
 
 class Gemm final : public PackingAlgorithm {
  public:
   FQ_PLANNING Gemm(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
-                   const Panels& panels)
-      : PackingAlgorithm(join("gemm_", dot.name), problem, isa, dot, dot.input, panels) {
+                   const Panels& panels, bool stacks)
+      : PackingAlgorithm(join("gemm_", dot.name), problem, isa, dot, dot.input, panels),
+        stacks_(stacks) {
     const Channels& channels = problem.channels;
     const Axis& columns = problem.axes[kColumns];
     const bool ragged = channels.group_inputs % dot.depth != 0;
-    // The taps of a row adjoin once staged, so few channels, as in a stem, can share steps.
-    if (ragged && channels.groups == 1 && columns.dilation == 1 &&
-        Stager::keeps_window(problem, kColumns)) {
-      taps_per_run_ = columns.kernel;
-    }
+    if (joins_taps(problem, dot)) taps_per_run_ = stacks ? problem.taps() : columns.kernel;
     const int64_t runs = problem.taps() / taps_per_run_;
     step_count_ = round_up(runs * ceil_div(taps_per_run_ * channels.group_inputs, dot.depth),
                            std::max(dot.run, 1));
@@ -53,13 +69,19 @@ class Gemm final : public PackingAlgorithm {
     // Outputs are only written, so they count for less.
     const auto outputs =
         static_cast<double>(problem().channels.outputs() * element_size(problem().output.dtype));
+    if (stacks_)
+      return static_cast<double>(box[kColumns] * stack_bytes(box) * box[0] * box[1]) /
+             kStackAllowance;
     return (static_cast<double>(stager_for(box).staged_bytes()) + pixels * (16 + outputs / 4)) /
            allowance;
   }
 
   FQ_PLANNING BoxCost cost(const Extent& box) const override {
     const int64_t pixels = volume(box);
-    return {stager_for(box).cycles(kernels()) * (in_place_ ? 0.5 : 1),
+    const int64_t stacking =
+        stacks_ ? pixels / box[kRows] * (problem().axes[kRows].window(box[kRows]) + 3) : 0;
+    return {stager_for(box).cycles(kernels()) * (in_place_ ? 0.5 : 1) +
+                static_cast<double>(stacking) * kCyclesPerStackedRun,
             tile_cycles(dot_kernels().gemm, pixels, static_cast<double>(step_count_)) +
                 static_cast<double>(pixels) * finish_cycles(),
             panel_bytes()};
@@ -78,6 +100,13 @@ class Gemm final : public PackingAlgorithm {
       strides_ = stager_->input_strides();
       staged_ = reserve(stager_->scratch_bytes());
     }
+    if (stacks_) {
+      const int64_t stack = stack_bytes(largest_box);
+      const int64_t plane = stack * largest_box[kColumns];
+      strides_.outputs = {plane * largest_box[1], plane, run_bytes() * problem().axes[kRows].stride,
+                          stack};
+      stacked_ = reserve(largest_box[0] * strides_.outputs[0] + kernels::kLongestRun);
+    }
     input_offsets_ = reserve_offsets(volume(largest_box));
     output_offsets_ = reserve_offsets(volume(largest_box));
     return pack_weights(filters, join(taps_per_run_), plain_source(filters, dot_kernels()),
@@ -94,9 +123,10 @@ class Gemm final : public PackingAlgorithm {
     const Channels& channels = problem().channels;
     if (stager_ && task.new_box) {
       stager_->stage(isa(), task.input, task.box, {0, channels.inputs()}, task.scratch + staged_);
+      if (stacks_) stack(task);
     }
-    const std::byte* input =
-        stager_ ? task.scratch + staged_ : task.input + dot(task.box.origin, strides_.outputs);
+    const std::byte* input = stager_ ? task.scratch + (stacks_ ? stacked_ : staged_)
+                                     : task.input + dot(task.box.origin, strides_.outputs);
     for (int64_t index = task.first_panel; index < task.end_panel; ++index) {
       const Panel panel = panels()[index];
       task.epilogue.run(
@@ -112,6 +142,24 @@ class Gemm final : public PackingAlgorithm {
   }
 
  private:
+  int64_t run_bytes() const {
+    return problem().axes[kColumns].kernel * problem().channels.inputs() * form().bytes;
+  }
+  int64_t stack_bytes(const Extent& box) const {
+    return problem().axes[kRows].window(box[kRows]) * run_bytes();
+  }
+
+  void stack(const Task& task) const {
+    const Extent& size = task.box.size;
+    const Extent& from = stager_->input_strides().outputs;
+    for_each_index({size[0], size[1], 1, 1}, [&](const Extent& plane) {
+      kernels().stack({task.scratch + staged_ + dot(plane, from), size[kColumns], from[kColumns],
+                       problem().axes[kRows].window(size[kRows]), stager_->strides()[kRows],
+                       run_bytes(), task.scratch + stacked_ + dot(plane, strides_.outputs),
+                       strides_.outputs[kColumns]});
+    });
+  }
+
   bool can_read_in_place() const {
     if (form().changes_values() || problem().planar_input()) return false;
     int64_t reach = problem().channels.inputs() * form().bytes;
@@ -136,7 +184,8 @@ class Gemm final : public PackingAlgorithm {
     const int64_t depth = dot_kernels().depth;
     const int64_t run_length = taps_per_run_ * problem().channels.group_inputs;
     Extent runs = problem().along(&Axis::kernel);
-    runs[kColumns] /= taps_per_run_;
+    if (taps_per_run_ > 1) runs[kColumns] = 1;
+    if (stacks_) runs[kRows] = 1;
     Terms terms;
     int64_t first_term = 0;
     for_each_index(runs, [&](const Extent& tap) {
@@ -153,6 +202,7 @@ class Gemm final : public PackingAlgorithm {
     return terms;
   }
 
+  bool stacks_;
   int64_t taps_per_run_ = 1;
   int64_t step_count_;
   bool in_place_;
@@ -161,6 +211,7 @@ class Gemm final : public PackingAlgorithm {
   std::vector<int32_t> steps_;
   // Places in the scratch memory.
   int64_t staged_ = 0;
+  int64_t stacked_ = 0;
   int64_t input_offsets_ = 0;
   int64_t output_offsets_ = 0;
 };
@@ -176,7 +227,10 @@ FQ_PLANNING void propose_gemm(const Problem& problem, Isa isa, const kernels::Do
   const int64_t widest = dot.gemm.max_vectors;
   const bool uneven = widest > 2 && total % widest == 1 && total < 3 * widest;
   const Panels panels(channels.groups, channels.group_outputs, lanes, uneven ? widest - 1 : widest);
-  found.push_back(std::make_unique<Gemm>(problem, isa, dot, panels));
+  for (const bool stacks : {false, true}) {
+    if (!stacks || can_stack(problem, dot))
+      found.push_back(std::make_unique<Gemm>(problem, isa, dot, panels, stacks));
+  }
 }
 
 }  // namespace fused_quant::convolution

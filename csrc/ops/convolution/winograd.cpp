@@ -29,7 +29,7 @@ class Winograd final : public PackingAlgorithm {
         part_steps_(ceil_div(problem.channels.group_inputs, dot.depth)),
         pixel_bytes_(round_up(problem.channels.inputs(), 2 * panels.lanes()) * 2),
         stages_(problem.planar_input() || pixel_bytes_ != 2 * problem.channels.inputs()) {
-    if (&dot == &kernels().crossed.dot) crossed_.emplace(kernels().crossed);
+    if (&dot == &kernels().crossed.dot) crossed_.emplace(kernels().crossed, panels, part_steps_);
     parts_.for_each_product(
         [&](int64_t /*position*/, int64_t /*part*/) { total_steps_ += part_steps_; });
   }
@@ -78,20 +78,18 @@ class Winograd final : public PackingAlgorithm {
       return (ceil_div(bytes + 1, kCacheLine) | 1) * kCacheLine;
     };
     const int64_t extra_tiles = crossed_ ? kernels::kMostCrossedRows : 0;
-    const int64_t vector_bytes = 4 * panels().lanes();
-    tile_stride_ = crossed_ ? vector_bytes : pixel_bytes_;
-    vector_stride_ = crossed_ ? tiles * vector_bytes : vector_bytes;
-    input_plane_ = plane(tiles * pixel_bytes_);
+    vector_stride_ = crossed_ ? CrossedProducts::kStepBytes : 4 * panels().lanes();
+    input_plane_ = plane(crossed_ ? crossed_->position_bytes(tiles) : tiles * pixel_bytes_);
     product_plane_ = plane((tiles + extra_tiles) * panels().width() * 4);
     const int64_t transformed_bytes = parts_.count() * variant_.positions() * input_plane_;
     FQ_TRY(check_step_reach(transformed_bytes));
     const Terms terms = list_steps();
     if (stages_) staged_ = reserve(stager_.emplace(stager_for(largest_box)).scratch_bytes());
-    transformed_ = reserve(transformed_bytes + extra_tiles * vector_bytes);
+    transformed_ = reserve(transformed_bytes);
     if (crossed_) {
-      const int64_t room = crossed_->lay_out_input_terms(tiles);
-      input_terms_ = reserve(room * variant_.positions() * 4);
-      transformed_terms_ = reserve(room * tile_pixels() * 4);
+      term_stride_ = CrossedProducts::term_stride(tiles);
+      input_terms_ = reserve(term_stride_ * variant_.positions() * 4);
+      transformed_terms_ = reserve(term_stride_ * tile_pixels() * 4);
     }
     products_ = reserve(variant_.positions() * product_plane_);
     sums_ = reserve(kTilesAtOnce * tile_pixels() * panels().width() * 4);
@@ -112,7 +110,7 @@ class Winograd final : public PackingAlgorithm {
     FQ_TRY(pack_weights(filters, format, source, terms));
     if (!crossed_) return {};
     FQ_ASSIGN(weight_terms_, filters.packed(join(name(), "/terms/", format), [&] {
-      return crossed_->find_weight_terms(variant_.tile, panels(), weights(0, panels()[0]));
+      return crossed_->find_weight_terms(variant_.tile, weights(0, panels()[0]));
     }));
     return {};
   }
@@ -121,14 +119,19 @@ class Winograd final : public PackingAlgorithm {
     const int64_t tiles = grid_.count(task.box.size);
     if (task.new_size) {
       grid_.list(task.box.size, task.output_strides, tiles_of(task), offsets_at(task, patterns_));
-      if (!crossed_)
-        fill_offsets({1, 1, 1, tiles}, {0, 0, 0, tile_stride_}, offsets_at(task, input_offsets_));
+      if (crossed_) {
+        crossed_->list_tiles(tiles, offsets_at(task, input_offsets_));
+      } else {
+        fill_offsets({1, 1, 1, tiles}, {0, 0, 0, pixel_bytes_}, offsets_at(task, input_offsets_));
+      }
     }
-    if (task.new_box) transform_input(task, tiles);
+    kernels::CrossedJob crossed = crossed_ ? crossed_job(task, tiles) : kernels::CrossedJob{};
+    if (task.new_box) transform_input(task, crossed);
     for (int64_t index = task.first_panel; index < task.end_panel; ++index) {
       const Panel panel = panels()[index];
       if (crossed_) {
-        crossed_->multiply(crossed_job(task, tiles, weights(index, panel)), panel);
+        crossed.weights = weights(index, panel);
+        crossed_->multiply(crossed, panel);
       } else {
         multiply(task, index, tiles);
       }
@@ -204,41 +207,38 @@ class Winograd final : public PackingAlgorithm {
           inside && row >= 0 && row < sizes[kRows] ? plane + row * strides[kRows] : nullptr;
   }
 
-  void transform_input(const Task& task, int64_t tiles) const {
+  void transform_input(const Task& task, const kernels::CrossedJob& crossed) const {
     const int64_t inputs = problem().channels.inputs();
     if (stager_) stager_->stage(isa(), task.input, task.box, {0, inputs}, task.scratch + staged_);
     kernels::WinogradInputJob job{.channels = inputs,
                                   .stored_padding = static_cast<uint8_t>(
                                       stager_ ? form().recoding.padding : form().stored_padding),
                                   .flip = static_cast<uint8_t>(stager_ ? 0 : form().recoding.flip),
-                                  .tile_stride = tile_stride_,
+                                  .tile_offsets = offsets_at(task, input_offsets_),
                                   .vector_stride = vector_stride_,
                                   .position_stride = input_plane_};
-    const kernels::CrossedJob terms =
-        crossed_ ? crossed_job(task, tiles, nullptr) : kernels::CrossedJob{};
     int64_t done = 0;
-    int64_t with_terms = 0;
+    int64_t block = 0;
     grid_.for_each_run(task.box.size, [&](const Extent& first, int64_t count) {
       job.tiles = count;
       for (int64_t part = 0; part < parts_.count(); ++part) {
         locate(task, first, parts_.first_tap(part), job);
-        job.transformed = task.scratch + transformed_ + part * variant_.positions() * input_plane_ +
-                          done * tile_stride_;
+        job.transformed = task.scratch + transformed_ + part * variant_.positions() * input_plane_;
         (kernels().*variant_.kernels).input(job);
       }
+      job.tile_offsets += count;
       done += count;
-      // The terms are found while the tiles are still in the first cache.
-      for (; crossed_ && with_terms < done &&
-             (with_terms + kernels::kMostCrossedRows <= done || done == tiles);
-           with_terms += kernels::kMostCrossedRows) {
-        kernels().crossed.find_input_terms(terms, with_terms);
+      // A block's terms are found while it is still in the first cache.
+      while (crossed_ && block * crossed.block_rows < done &&
+             std::min((block + 1) * crossed.block_rows, crossed.tiles) <= done) {
+        kernels().crossed.find_input_terms(crossed, block++);
       }
     });
     if (!crossed_) return;
     kernels().crossed.transform_terms[variant_.tile / 4](
         {.products = task.scratch + input_terms_,
-         .position_stride = terms.term_stride * 4,
-         .channels = tiles,
+         .position_stride = term_stride_ * 4,
+         .channels = crossed.tiles,
          .sums = reinterpret_cast<int32_t*>(task.scratch + transformed_terms_)});
   }
 
@@ -261,13 +261,11 @@ class Winograd final : public PackingAlgorithm {
     }
   }
 
-  kernels::CrossedJob crossed_job(const Task& task, int64_t tiles,
-                                  const std::byte* panel_weights) const {
-    kernels::CrossedJob job = crossed_->job();
+  kernels::CrossedJob crossed_job(const Task& task, int64_t tiles) const {
+    kernels::CrossedJob job = crossed_->job(tiles);
     job.input = task.scratch + transformed_;
-    job.tiles = tiles;
     job.input_terms = reinterpret_cast<int32_t*>(task.scratch + input_terms_);
-    job.weights = panel_weights;
+    job.term_stride = term_stride_;
     job.products = task.scratch + products_;
     job.product_stride = product_plane_;
     return job;
@@ -312,11 +310,11 @@ class Winograd final : public PackingAlgorithm {
 
   std::optional<CrossedProducts> crossed_;
   PackedWeights weight_terms_;
+  int64_t term_stride_ = 0;
 
   std::optional<Stager> stager_;
-  int64_t tile_stride_ = 0;  // In the transformed input, as is the next.
-  int64_t vector_stride_ = 0;
-  int64_t input_plane_ = 0;  // The bytes of one position, for all the tiles of a box.
+  int64_t vector_stride_ = 0;  // In the transformed input.
+  int64_t input_plane_ = 0;    // The bytes of one position, for all the tiles of a box.
   int64_t product_plane_ = 0;
   std::vector<std::vector<int32_t>> step_lists_;
   std::vector<int64_t> list_of_;  // For each position.

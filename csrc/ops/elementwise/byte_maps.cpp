@@ -15,7 +15,7 @@ using kernels::ElementwiseKernels;
 
 class TableMap final : public ByteMap {
  public:
-  static constexpr double kCyclesPerElement = 0.06;
+  static constexpr double kCyclesPerElement = 0.12;
 
   TableMap(std::span<const uint8_t, 256> values, Isa isa)
       : look_up_(targets::kernels_for<ElementwiseKernels>(isa).look_up) {

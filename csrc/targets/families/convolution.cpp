@@ -96,6 +96,7 @@ constexpr ConvolutionKernels convolution_kernels(Dots<Uses...> /*dots*/) {
           .dots = {dot_kernels(Uses{})...},
           .stage = stage<S, false>,
           .stage_widened = stage<S, true>,
+          .stack = stack<S>,
           .spread = spread<S>,
           .narrow = narrow_kernel<S>(),
           .slide = {sliding_kernel<S, 1>(), sliding_kernel<S, 2>()},
