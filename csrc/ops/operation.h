@@ -58,6 +58,7 @@ class Operation {
   std::vector<Tensor> outputs;
   std::string kernel;
   int64_t workspace_bytes = 0;
+  int64_t table_bytes = 0;  // Of any large tables that it holds, apart from weights.
 };
 
 // The last step of planning: refuses an impossible workspace.

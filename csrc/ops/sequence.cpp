@@ -19,6 +19,7 @@ void Sequence::add_step(std::shared_ptr<const Operation> operation, std::vector<
   if (operation->outputs.front().numel() == 0) return;
   if (!workspace) step_workspace_ = std::max(step_workspace_, operation->workspace_bytes);
   workspace_bytes = temporaries_.size() + step_workspace_;
+  table_bytes += operation->table_bytes;
   steps_.push_back(
       {std::move(operation), std::move(step_inputs), std::move(step_outputs), workspace});
 }

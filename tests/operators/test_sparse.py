@@ -23,7 +23,7 @@ def test_one_plan_serves_every_density(layout, dtype):
             weight,
             inp_qparams=QParams(1.0, lowest),
             weight_qparams=QParams(1.0),
-            out_qparams=QParams(step),
+            out_qparams=QParams(step, dtype=torch.int8),
             padding=1,
         )
         sums = F.conv2d(values.double(), weight.double(), padding=1)

@@ -3,6 +3,8 @@
 #include <iterator>
 #include <utility>
 
+#include "ops/operation.h"
+
 namespace fused_quant {
 namespace {
 
@@ -81,6 +83,7 @@ void CacheStore::count(Position position) {
   // A plan holds its constants in converted form, which is about as much again as its key.
   position->bytes = kEntryBytes + 2 * position->key.capacity();
   if (weights && !plan) position->bytes += weights->bytes();
+  if (plan) position->bytes += plan->operation()->table_bytes;
   bytes_ += position->bytes;
   // Too large to keep: it goes by itself, without driving out all the others first.
   if (position->bytes > limit_) erase(position);

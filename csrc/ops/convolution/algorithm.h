@@ -65,9 +65,13 @@ class Algorithm {
   // Whether all that it derives from a box's size is tables of its pixels in order. Those of a
   // longer box then serve for one that stops short.
   virtual bool lists_pixels() const { return false; }
+  // Whether it has room for boxes up to half as long again as it was prepared for, along the
+  // columns.
+  virtual bool stretches() const { return false; }
   // The input that the kernels take for real zero.
   virtual int32_t zero_point() const { return form_.zero_point; }
 
+  virtual int64_t table_bytes() const { return 0; }
   int64_t scratch_bytes() const { return scratch_.size(); }
   virtual void run(const Task& task) const = 0;
 

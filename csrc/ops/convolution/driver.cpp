@@ -45,6 +45,7 @@ FQ_PLANNING Driver::Driver(Choice choice, Epilogue epilogue, std::vector<Tensor>
 
   worker_bytes_ = layout.size();
   workspace_bytes = worker_bytes_ * choice_.tiling.workers;
+  table_bytes = algorithm.table_bytes();
   inputs = std::move(operands);
   outputs = {std::move(output)};
   kernel = join(algorithm.name(), "/", name(algorithm.isa()));
@@ -73,11 +74,18 @@ void Driver::run_region(const Memory& memory, const Box& region, Extent& last_si
   const Extent& largest = tiling().box;
   Extent boxes;
   for (int axis = 0; axis < kAxes; ++axis) boxes[axis] = ceil_div(region.size[axis], largest[axis]);
+  // A short last box would read all the weights again for a few pixels.
+  const int64_t rest = region.size[kColumns] % largest[kColumns];
+  if (choice_.algorithm->stretches() && boxes[kColumns] > 1 && rest > 0 &&
+      rest <= largest[kColumns] / 2)
+    --boxes[kColumns];
   for_each_index(boxes, [&](const Extent& index) {
     Box box{};
     for (int axis = 0; axis < kAxes; ++axis) {
       box.origin[axis] = region.origin[axis] + index[axis] * largest[axis];
-      box.size[axis] = std::min(largest[axis], region.size[axis] - index[axis] * largest[axis]);
+      box.size[axis] = index[axis] + 1 < boxes[axis]
+                           ? largest[axis]
+                           : region.size[axis] - index[axis] * largest[axis];
     }
     run_piece(memory, memory.workspace, {box, 0, 1, true}, last_size);
   });

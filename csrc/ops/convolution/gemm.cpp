@@ -2,6 +2,7 @@
 // tap. Where the input needs no padding or conversion, as in most pointwise layers, the kernels
 // read it in place.
 #include <algorithm>
+#include <limits>
 #include <optional>
 
 #include "ops/convolution/algorithm.h"
@@ -15,6 +16,10 @@ constexpr double kLeastAllowance = 24 << 10;
 constexpr double kMostAllowance = 320 << 10;
 // Each plane is fetched apart from the others, and only long runs of it come fast.
 constexpr double kPlanarAllowance = 96 << 10;
+// A pointwise layer reads each input just once for each panel, so it gains more by long calls.
+constexpr double kPointwiseAllowance = 160 << 10;
+// Where one pair of tables serves all its boxes, they are kept with the plan.
+constexpr int64_t kMostListedPixels = 1536;
 // Stacks are tall, so that few rows are copied twice.
 constexpr double kStackAllowance = 48 << 10;
 constexpr double kCyclesPerStackedRun = 0.8;
@@ -52,6 +57,8 @@ class Gemm final : public PackingAlgorithm {
   }
 
   bool lists_pixels() const override { return true; }
+  int64_t table_bytes() const override { return listed_.size() * int64_t{sizeof(int64_t)}; }
+  bool stretches() const override { return stretches_; }
 
   Extent granule() const override {
     // Planes are transposed a line at a time.
@@ -62,9 +69,16 @@ class Gemm final : public PackingAlgorithm {
   }
 
   double cache_share(const Extent& box) const override {
+    if (volume(box) > kMostListedPixels && is_pointwise())
+      return std::numeric_limits<double>::infinity();
     const double weights = panel_bytes() * static_cast<double>(panels().count());
-    const double allowance = std::clamp(
-        weights, problem().planar() ? kPlanarAllowance : kLeastAllowance, kMostAllowance);
+    // Narrower panels share the lines of the output, which must stay in the first cache for them.
+    const bool fills_lines = 4 * panels().lanes() >= kCacheLine;
+    const double least = problem().planar() ? kPlanarAllowance
+                                            : (is_pointwise() && fills_lines ? kPointwiseAllowance
+                                                                             : kLeastAllowance);
+
+    const double allowance = std::clamp(weights, least, kMostAllowance);
     const auto pixels = static_cast<double>(volume(box));
     // Outputs are only written, so they count for less.
     const auto outputs =
@@ -107,16 +121,29 @@ class Gemm final : public PackingAlgorithm {
                           stack};
       stacked_ = reserve(largest_box[0] * strides_.outputs[0] + kernels::kLongestRun);
     }
-    input_offsets_ = reserve_offsets(volume(largest_box));
-    output_offsets_ = reserve_offsets(volume(largest_box));
+    const Extent outputs = problem().along(&Axis::output);
+    stretches_ = is_pointwise() && volume(outputs) == outputs[kColumns];
+    const bool whole_rows = largest_box == Extent{1, 1, largest_box[kRows], outputs[kColumns]};
+    if (stretches_ || (is_pointwise() && whole_rows)) {
+      Extent longest = largest_box;
+      if (stretches_) longest[kColumns] += longest[kColumns] / 2;
+      FQ_ASSIGN(listed_, Buffer<int64_t>::allocate(2 * volume(longest)));
+      fill_offsets(longest, strides_.outputs, listed_.data());
+      fill_offsets(longest, problem().along(&Axis::output_stride), &listed_[volume(longest)]);
+    } else {
+      input_offsets_ = reserve_offsets(volume(largest_box));
+      output_offsets_ = reserve_offsets(volume(largest_box));
+    }
     return pack_weights(filters, join(taps_per_run_), plain_source(filters, dot_kernels()),
                         list_steps());
   }
 
   void run(const Task& task) const override {
-    int64_t* input_offsets = offsets_at(task, input_offsets_);
-    int64_t* output_offsets = offsets_at(task, output_offsets_);
-    if (task.new_size) {
+    const bool listed = listed_.size() > 0;
+    int64_t* input_offsets = listed ? listed_.data() : offsets_at(task, input_offsets_);
+    int64_t* output_offsets =
+        listed ? &listed_[listed_.size() / 2] : offsets_at(task, output_offsets_);
+    if (task.new_size && !listed) {
       fill_offsets(task.box.size, strides_.outputs, input_offsets);
       fill_offsets(task.box.size, task.output_strides, output_offsets);
     }
@@ -142,6 +169,8 @@ class Gemm final : public PackingAlgorithm {
   }
 
  private:
+  bool is_pointwise() const { return in_place_ && !problem().planar() && problem().taps() == 1; }
+
   int64_t run_bytes() const {
     return problem().axes[kColumns].kernel * problem().channels.inputs() * form().bytes;
   }
@@ -206,9 +235,11 @@ class Gemm final : public PackingAlgorithm {
   int64_t taps_per_run_ = 1;
   int64_t step_count_;
   bool in_place_;
+  bool stretches_ = false;
   std::optional<Stager> stager_;
   InputStrides strides_{};
   std::vector<int32_t> steps_;
+  Buffer<int64_t> listed_;  // The offsets of a pointwise layer's inputs, and then of its outputs.
   // Places in the scratch memory.
   int64_t staged_ = 0;
   int64_t stacked_ = 0;
