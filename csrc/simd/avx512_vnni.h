@@ -26,6 +26,7 @@ struct Avx512Vnni : Registers<64> {
     _mm512_mask_storeu_epi8(destination, first_bytes(bytes), raw(value));
   }
 
+  // Each touches only the bytes whose bits are set.
   FQ_INLINE static U8 load_masked(const void* source, uint64_t mask, U8 others) {
     return as<U8>(_mm512_mask_loadu_epi8(raw(others), mask, source));
   }
@@ -67,6 +68,7 @@ struct Avx512Vnni : Registers<64> {
     return as<I16>(permute(as<I32>(_mm512_packs_epi32(raw(a), raw(b))),
                            I32{0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15}));
   }
+  // As narrow_to_bytes, but block b of the result comes from block b of each input.
   FQ_INLINE static U8 narrow_blocks_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 offset, bool adds) {
     __m512i low = _mm512_packs_epi32(raw(a), raw(b));
     __m512i high = _mm512_packs_epi32(raw(c), raw(d));
@@ -87,6 +89,7 @@ struct Avx512Vnni : Registers<64> {
     rows[0] = as<I16>(_mm512_unpacklo_epi16(a, b));
     rows[1] = as<I16>(_mm512_unpackhi_epi16(a, b));
   }
+  // As interleave, but within each block.
   template <class V>
   FQ_INLINE static void interleave_blocks(U8 a, U8 b, U8 c, U8 d, V (&mixed)[4]) {
     const __m512i ab_low = _mm512_unpacklo_epi8(raw(a), raw(b));
@@ -114,6 +117,7 @@ struct Avx512Vnni : Registers<64> {
   FQ_INLINE static I32 blend_halves(I32 low, I32 high) {
     return as<I32>(_mm512_mask_blend_epi32(0xFF00, raw(low), raw(high)));
   }
+  // From (a0 a1, b0 b1) to (a0 b0, a1 anything).
   FQ_INLINE static void exchange_halves(I32& a, I32& b) {
     const I32 lows =
         __builtin_shufflevector(a, b, 0, 1, 2, 3, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23);
@@ -154,7 +158,9 @@ struct Avx512Vnni : Registers<64> {
     }
   }
 
-  // Likewise for VBMI2.
+  // Likewise for VBMI2. Lists the bytes that are not 0, and their places times `scale`, writing up
+  // to a
+  // vector too many of each. It also ORs the bytes into `any`, and returns their number.
   FQ_INLINE static bool can_list_nonzeros() { return __builtin_cpu_supports("avx512vbmi2"); }
   [[gnu::target("avx512vbmi2")]] static uint32_t list_nonzeros(const std::byte* source,
                                                                int64_t count, uint16_t scale,

@@ -19,6 +19,7 @@ namespace fused_quant::simd {
 //                                  block, or 0 for an index from 128 up
 //   can_look_up(), look_up(table, source, destination, count)    maps bytes through 256 entries
 //   multiply_low_halves(a, b)      the unsigned products of the low 32 bits of 64-bit lanes
+// simd/avx512_vnni.h has some more, for kernels that only it runs.
 struct Portable : UnmaskedRegisters<16> {
   // Loads kLanes 8- or 16-bit integers.
   template <class T>

@@ -75,8 +75,12 @@ Program random_block(Random& random, const Tensor& image, int threads) {
     const Tensor filters = random.tensor(
         DType::int8, sizes, 1, [&] { return static_cast<double>(random.between(-127, 127)); });
     const float scale = 0.012F / std::sqrt(static_cast<float>(sizes[1] * kernel * kernel));
-    append(*plan_convolution({last, kGrid}, *Weights::prepare({filters, {{scale}}}, geometry),
-                             std::nullopt, out, options));
+    const Weights weights = *Weights::prepare({filters, {{scale}}}, geometry);
+    PlanOptions forced = options;
+    forced.kernel = random.pick({"", "", "", "winograd4", "narrow_bytes"});
+    const Result<Plan> plan = plan_convolution({last, kGrid}, weights, std::nullopt, out, forced);
+    append(plan.ok() ? *plan
+                     : *plan_convolution({last, kGrid}, weights, std::nullopt, out, options));
     if (random.chance(0.25)) append(*plan_hardswish({last, kGrid}, out, options));
   };
   const int64_t wide = random.pick({32, 72, 192});
@@ -89,7 +93,7 @@ Program random_block(Random& random, const Tensor& image, int threads) {
             .padding = {kernel / 2 * dilation * random.pick({0, 1, 1, 1, 3})},
             .dilation = {dilation},
             .groups = wide});
-  if (random.chance(0.8)) convolve(image.sizes[1], 1, {});
+  if (random.chance(0.8)) convolve(random.chance(0.2) ? 1 : image.sizes[1], 1, {});
   if (last.sizes == image.sizes)
     append(*plan_add({last, kGrid}, {image, kGrid}, -0.5, out, options));
   program.steps.back().outputs = {Place::output()};
@@ -191,7 +195,7 @@ int main(int argc, char** argv) {
     check_random_program(seed, tally);
     banded += check_random_block(seed, tally) ? 1 : 0;
   }
-  if (banded < cases / 4) tally.record("too few blocks ran by bands");
+  if (banded < cases / 5) tally.record("too few blocks ran by bands");
   check_reuse_and_refusals(tally);
   return tally.finish("programs");
 }

@@ -14,19 +14,18 @@ void multiply_narrow(const NarrowJob& shared_job) {
   using I32 = typename S::I32;
   const NarrowJob job = shared_job;
   for (int64_t pixel = 0; pixel < job.pixels; pixel += S::kLanes) {
-    // A last group goes back over some pixels, so that it stays inside the input.
-    const int64_t first = min(pixel, job.pixels - S::kLanes);
     I32 sums[S::kLanes] = {};
     for (int64_t c = 0; c < job.channels; c += S::kBytes) {
       const auto weights = load<I32>(job.weights + c);
       const int64_t count = min<int64_t>(job.channels - c, S::kBytes);
-      const std::byte* input = job.input + first * job.pixel_stride + c;
+      const std::byte* input = job.input + pixel * job.pixel_stride + c;
       unroll<S::kLanes>([&](int i) FQ_INLINE_LAMBDA {
         sums[i] = S::dot_bytes(sums[i], as<I32>(S::load_partial(input, count) ^ job.flip), weights);
-        if (i + 1 < S::kLanes) input = opaque(input + job.pixel_stride);
+        // A short last group repeats its last pixel.
+        input = opaque(pixel + i + 1 < job.pixels ? input + job.pixel_stride : input);
       });
     }
-    store(job.sums + first, add_across(sums));
+    store(job.sums + pixel, add_across(sums));
   }
 }
 

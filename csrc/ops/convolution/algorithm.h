@@ -53,7 +53,7 @@ class Algorithm {
   const Panels& panels() const { return panels_; }
   const StagedForm& form() const { return form_; }
 
-  // Boxes are multiples of this, except at the edges.
+  // Boxes run best as multiples of this.
   virtual Extent granule() const { return {1, 1, 1, 1}; }
   // The share of its allowance of cache that a box would take.
   virtual double cache_share(const Extent& box) const = 0;

@@ -10,7 +10,7 @@ namespace fused_quant::convolution {
 namespace {
 
 constexpr int64_t kStrip = kernels::kMaxVectorBytes;
-constexpr int64_t kGroup = kStrip / 4;  // The kernel takes at least this many pixels.
+constexpr int64_t kGroup = kStrip / 4;  // The pixels that the kernel takes at once.
 constexpr int64_t kMostOutputs = 8;
 constexpr int64_t kMostInputs = 4096;  // The sums and any whole bias then fit int32.
 constexpr double kAllowance = 24 << 10;
@@ -37,26 +37,22 @@ class Narrow final : public PackingAlgorithm {
   }
 
   FQ_PLANNING Status prepare(const Filters& filters, const Extent& largest_box) override {
-    sums_ = reserve((largest_box[kColumns] + 2 * kGroup) * 4);
+    sums_ = reserve((largest_box[kColumns] + kGroup) * 4);
     Terms terms(padded_inputs_, kZeroWeight);
     std::iota(terms.begin(), terms.begin() + filters.size(), 0);
     return pack_weights(filters, "", plain_source(filters, dot_kernels()), terms);
   }
 
   void run(const Task& task) const override {
-    const Axis& columns = problem().axes[kColumns];
-    // A short box takes in some of its neighbours' pixels.
-    Extent origin = task.box.origin;
+    const Extent strides = problem().along(&Axis::input_stride);
     const int64_t pixels = task.box.size[kColumns];
-    origin[kColumns] = std::min(origin[kColumns], columns.output - std::max(pixels, kGroup));
     auto* sums = reinterpret_cast<int32_t*>(task.scratch + sums_);
     for (int64_t channel = task.first_panel; channel < task.end_panel; ++channel) {
-      kernels().narrow({task.input + dot(origin, problem().along(&Axis::input_stride)),
-                        columns.input_stride, std::max(pixels, kGroup), problem().channels.inputs(),
-                        static_cast<uint8_t>(form().recoding.flip),
+      kernels().narrow({task.input + dot(task.box.origin, strides), strides[kColumns], pixels,
+                        problem().channels.inputs(), static_cast<uint8_t>(form().recoding.flip),
                         weights(channel, panels()[channel]), sums});
-      task.epilogue.finish_plane(sums + task.box.origin[kColumns] - origin[kColumns], channel,
-                                 pixels, task.output + channel * problem().output.channel_stride);
+      task.epilogue.finish_plane(sums, channel, pixels,
+                                 task.output + channel * problem().output.channel_stride);
     }
   }
 
@@ -74,7 +70,7 @@ FQ_PLANNING void propose_narrow(const Problem& problem, Isa isa, const kernels::
   if (targets::kernels_for<kernels::ConvolutionKernels>(isa).narrow != nullptr &&
       dot.input == DType::uint8 && problem.float_formula && !problem.planar_input() &&
       channels.groups == 1 && channels.inputs() > 0 && channels.inputs() <= kMostInputs &&
-      channels.outputs() <= kMostOutputs && columns.output >= kGroup &&
+      channels.outputs() <= kMostOutputs &&
       columns.output_stride == element_size(problem.output.dtype) &&
       std::ranges::all_of(problem.axes, &Axis::pointwise)) {
     found.push_back(std::make_unique<Narrow>(problem, isa, dot));

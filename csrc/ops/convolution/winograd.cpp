@@ -7,6 +7,7 @@
 #include "ops/convolution/algorithm.h"
 #include "ops/convolution/crossed.h"
 #include "ops/convolution/winograd_parts.h"
+#include "ops/convolution/winograd_source.h"
 #include "ops/convolution/winograd_tiles.h"
 #include "targets/dispatch.h"
 
@@ -17,19 +18,22 @@ constexpr double kCacheShare = 0.72;  // The rest is for the weights that stream
 constexpr int64_t kMostTaps = 343;
 constexpr int64_t kTilesAtOnce = 2;  // Through the output transform and the epilogue.
 
+bool is_crossed(Isa isa, const kernels::DotKernels& dot) {
+  return &dot == &targets::kernels_for<kernels::ConvolutionKernels>(isa).crossed.dot;
+}
+
 class Winograd final : public PackingAlgorithm {
  public:
   FQ_PLANNING Winograd(const Problem& problem, Isa isa, const kernels::DotKernels& dot,
                        const Panels& panels, const WinogradVariant& variant)
-      : PackingAlgorithm(join("winograd", variant.tile, dot.gemm.max_vectors > 0 ? "" : "_crossed"),
+      : PackingAlgorithm(join("winograd", variant.tile, is_crossed(isa, dot) ? "_crossed" : ""),
                          problem, isa, dot, DType::uint8, panels),
         variant_(variant),
         grid_(problem, variant.tile),
         parts_(problem, variant),
         part_steps_(ceil_div(problem.channels.group_inputs, dot.depth)),
-        pixel_bytes_(round_up(problem.channels.inputs(), 2 * panels.lanes()) * 2),
-        stages_(problem.planar_input() || pixel_bytes_ != 2 * problem.channels.inputs()) {
-    if (&dot == &kernels().crossed.dot) crossed_.emplace(kernels().crossed, panels, part_steps_);
+        pixel_bytes_(round_up(problem.channels.inputs(), 2 * panels.lanes()) * 2) {
+    if (is_crossed(isa, dot)) crossed_.emplace(kernels().crossed, panels, part_steps_);
     parts_.for_each_product(
         [&](int64_t /*position*/, int64_t /*part*/) { total_steps_ += part_steps_; });
   }
@@ -39,9 +43,10 @@ class Winograd final : public PackingAlgorithm {
 
   double cache_share(const Extent& box) const override {
     const auto tiles = static_cast<double>(grid_.count(box));
+    const std::optional<Stager> stager = source_for(box).stager();
     return (tiles * static_cast<double>(variant_.positions() *
                                         (parts_.count() * pixel_bytes_ + panels().width() * 4)) +
-            static_cast<double>(stages_ ? stager_for(box).staged_bytes() : 0)) /
+            static_cast<double>(stager ? stager->staged_bytes() : 0)) /
            (kCacheShare * kernels().cache_bytes);
   }
 
@@ -50,7 +55,8 @@ class Winograd final : public PackingAlgorithm {
     const double op = kernels().cycles_per_op * static_cast<double>(tiles);
     const int64_t input_vectors = parts_.count() * pixel_bytes_ / (4 * panels().lanes());
     const int64_t positions = variant_.positions();
-    BoxCost cost{(stages_ ? stager_for(box).cycles(kernels()) : 0) +
+    const std::optional<Stager> stager = source_for(box).stager();
+    BoxCost cost{(stager ? stager->cycles(kernels()) : 0) +
                      op * variant_.input_ops * static_cast<double>(input_vectors),
                  op * variant_.output_ops * panels().mean_vectors() +
                      static_cast<double>(volume(box)) * finish_cycles(),
@@ -84,7 +90,8 @@ class Winograd final : public PackingAlgorithm {
     const int64_t transformed_bytes = parts_.count() * variant_.positions() * input_plane_;
     FQ_TRY(check_step_reach(transformed_bytes));
     const Terms terms = list_steps();
-    if (stages_) staged_ = reserve(stager_.emplace(stager_for(largest_box)).scratch_bytes());
+    const std::optional<Stager>& stager = source_.emplace(source_for(largest_box)).stager();
+    if (stager) staged_ = reserve(stager->scratch_bytes());
     transformed_ = reserve(transformed_bytes);
     if (crossed_) {
       term_stride_ = CrossedProducts::term_stride(tiles);
@@ -149,8 +156,8 @@ class Winograd final : public PackingAlgorithm {
     return static_cast<double>(total_steps_ * panels().lanes() * step_bytes(dot_kernels())) *
            panels().mean_vectors();
   }
-  Stager stager_for(const Extent& box) const {
-    return {problem(), form(), box, problem().channels.inputs()};
+  WinogradSource source_for(const Extent& box) const {
+    return {problem(), form(), box, panels().lanes()};
   }
 
   Terms list_steps() {
@@ -179,50 +186,19 @@ class Winograd final : public PackingAlgorithm {
     return terms;
   }
 
-  // Says where a run's pixels lie for one part, in the input or else in the staged array.
-  void locate(const Task& task, const Extent& first, const Extent& tap,
-              kernels::WinogradInputJob& job) const {
-    const std::byte* plane = stager_ ? task.scratch + staged_ : task.input;
-    Extent starts, sizes, strides;
-    for (int i = 0; i < kAxes; ++i) {
-      const Axis& axis = problem().axes[i];
-      starts[i] = first[i] * axis.stride + tap[i] * axis.dilation +
-                  (stager_ ? 0 : task.box.origin[i] * axis.stride - axis.before);
-      sizes[i] = stager_ ? axis.window(task.box.size[i]) : axis.input;
-      strides[i] = stager_ ? stager_->strides()[i] : axis.input_stride;
-    }
-    const auto step = [&](int axis) {
-      return problem().axes[axis].dilation * problem().axes[axis].stride;
-    };
-    job.pixels =
-        clip(starts[kColumns], step(kColumns), job.tiles * variant_.tile + 2, sizes[kColumns]);
-    job.pixel_stride = job.pixels.inside > 1 ? step(kColumns) * strides[kColumns] : 0;
-    starts[kColumns] += job.pixels.before * step(kColumns);
-    bool inside = job.pixels.inside > 0;
-    for (int i = 0; i < kRows; ++i) inside = inside && starts[i] >= 0 && starts[i] < sizes[i];
-    int64_t row = std::exchange(starts[kRows], 0);
-    if (inside) plane += dot(starts, strides);
-    for (int64_t y = 0; y < variant_.span(); ++y, row += step(kRows))
-      job.rows[y] =
-          inside && row >= 0 && row < sizes[kRows] ? plane + row * strides[kRows] : nullptr;
-  }
-
   void transform_input(const Task& task, const kernels::CrossedJob& crossed) const {
-    const int64_t inputs = problem().channels.inputs();
-    if (stager_) stager_->stage(isa(), task.input, task.box, {0, inputs}, task.scratch + staged_);
-    kernels::WinogradInputJob job{.channels = inputs,
-                                  .stored_padding = static_cast<uint8_t>(
-                                      stager_ ? form().recoding.padding : form().stored_padding),
-                                  .flip = static_cast<uint8_t>(stager_ ? 0 : form().recoding.flip),
-                                  .tile_offsets = offsets_at(task, input_offsets_),
-                                  .vector_stride = vector_stride_,
-                                  .position_stride = input_plane_};
+    std::byte* staged = task.scratch + staged_;
+    kernels::WinogradInputJob job = source_->open(isa(), task.input, task.box, staged);
+    job.tile_offsets = offsets_at(task, input_offsets_);
+    job.vector_stride = vector_stride_;
+    job.position_stride = input_plane_;
     int64_t done = 0;
     int64_t block = 0;
     grid_.for_each_run(task.box.size, [&](const Extent& first, int64_t count) {
       job.tiles = count;
       for (int64_t part = 0; part < parts_.count(); ++part) {
-        locate(task, first, parts_.first_tap(part), job);
+        source_->locate(task.input, task.box, staged, first, parts_.first_tap(part), variant_.tile,
+                        job);
         job.transformed = task.scratch + transformed_ + part * variant_.positions() * input_plane_;
         (kernels().*variant_.kernels).input(job);
       }
@@ -306,13 +282,12 @@ class Winograd final : public PackingAlgorithm {
   int64_t part_steps_;
   int64_t total_steps_ = 0;  // Over all positions.
   int64_t pixel_bytes_;      // Of transformed input, at one position of one tile.
-  bool stages_;              // Only if whole vectors of channels cannot be read in place.
 
   std::optional<CrossedProducts> crossed_;
   PackedWeights weight_terms_;
   int64_t term_stride_ = 0;
 
-  std::optional<Stager> stager_;
+  std::optional<WinogradSource> source_;
   int64_t vector_stride_ = 0;  // In the transformed input.
   int64_t input_plane_ = 0;    // The bytes of one position, for all the tiles of a box.
   int64_t product_plane_ = 0;
@@ -344,7 +319,7 @@ FQ_PLANNING void propose_winograd(const Problem& problem, Isa isa, const kernels
     if (!Stager::keeps_window(problem, axis)) return;
   }
   const auto& kernels = targets::kernels_for<kernels::ConvolutionKernels>(isa);
-  const bool crossed = &dot == &kernels.crossed.dot;
+  const bool crossed = is_crossed(isa, dot);
   if (crossed && channels.groups > 1) return;
   const Panels panels(channels.groups, channels.group_outputs, kernels.lanes,
                       crossed ? kernels::kCrossedVectors : dot.gemm.max_vectors);
