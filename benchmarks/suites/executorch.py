@@ -1,7 +1,9 @@
 """Whole networks as `.pte` files, beside the XNNPACK delegate in the same runtime."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -13,7 +15,7 @@ from benchmarks.options import Options
 from benchmarks.peers import xnnpack
 from benchmarks.prepared import Model, Prepared
 from benchmarks.report import OURS, Table, comparison, threads_label
-from benchmarks.timing import take_turns
+from benchmarks.timing import Runner, take_turns
 
 _NETWORKS = ("resnet18", "mobilenetv2_100", "unet")
 _PER_OPERATOR = "per operator"
@@ -29,13 +31,20 @@ def _load(program: bytes) -> Model:
     return lambda image: module.forward([image])[0]
 
 
+def _in_turn(model: Model, images: Sequence[torch.Tensor]) -> Runner:
+    upcoming = itertools.cycle(images)
+    return lambda: model(next(upcoming))
+
+
 def run(options: Options) -> Iterator[Table]:
     fused_quant.executorch.load_kernels()
     times: dict[int, dict[str, dict[str, float]]] = defaultdict(dict)
+    varied: dict[int, dict[str, dict[str, float]]] = defaultdict(dict)
     failures: dict[int, list[str]] = defaultdict(list)
     for name in (name for name in _NETWORKS if options.selects(name, "main")):
         prepared = Prepared(models.load(name), options.cache)
-        image = prepared.network.evaluation()[:1].contiguous()
+        images = prepared.network.evaluation().contiguous().split(1)
+        image = images[0]
         fused = fused_quant.fuse(prepared.quantized())
         compiled, expected = fused_quant.compile(fused), fused.module()(image)
         programs = {
@@ -54,9 +63,15 @@ def run(options: Options) -> Iterator[Table]:
             everyone = ours | {"compile": compiled, _PEER: peer}
             calls = {label: partial(model, image) for label, model in everyone.items()}
             times[threads][name] = take_turns(calls, threads, options.effort)
+            # The sparse kernel's time depends on the photo.
+            turns = {label: _in_turn(everyone[label], images) for label in (OURS, _PEER)}
+            effort = replace(options.effort, turn_calls=len(images))
+            varied[threads][name] = take_turns(turns, threads, effort)
+
     for threads, measured in times.items():
         title = f"ExecuTorch, {threads_label(threads)}"
         table = comparison(title, measured, [_PEER], (OURS, _PER_OPERATOR))
         table.notes.append(_LEGEND)
         table.failures = failures[threads]
         yield table
+        yield comparison(f"{title}, another test photo on each call", varied[threads], [_PEER])

@@ -47,7 +47,7 @@ class Plan {
   const Tensor& output() const { return outputs().front(); }
 
   size_t workspace_size() const;
-  // What will run, such as "winograd4/avx2".
+  // What will run, such as "winograd4/avx2". With "a|b", each run picks one by its input.
   const std::string& kernel() const;
 
   // Each pointer is the first element of the matching tensor. The workspace needs no alignment.

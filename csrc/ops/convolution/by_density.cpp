@@ -17,7 +17,6 @@ constexpr int64_t kRun = kLeastSampledChannels;
 
 struct Sample {
   std::array<int64_t, kRuns> starts;
-
   int64_t stride;
   std::byte zero;
   int64_t most_nonzeros;

@@ -50,7 +50,9 @@ namespace {
 constexpr double kUsualDensity = 0.3;
 // Inputs are seldom sparser than this, so a second copy of the weights would go unused.
 constexpr double kLeastDensity = 0.2;
+// To sample the input. With several workers, the others wait while their lines cross to one core.
 constexpr double kSamplingCycles = 2000;
+constexpr double kSharedSamplingCycles = 5000;
 
 bool suits(const kernels::DotKernels& dot, const Problem& problem, const Filters& filters) {
   if (is_floating(problem.input.dtype) || is_floating(dot.input))
@@ -118,7 +120,8 @@ std::optional<SparseChoice> choose_sparse(const Problem& problem, const Filters&
   if (sparse.empty()) return std::nullopt;
   const Tiling tiling = choose_tiling(*sparse[0], options);
   const double least = choose_tiling(*sparse[1], options).cycles;
-  const double even = kUsualDensity * (dense.tiling.cycles - kSamplingCycles - least) /
+  const double sampling = dense.tiling.workers > 1 ? kSharedSamplingCycles : kSamplingCycles;
+  const double even = kUsualDensity * (dense.tiling.cycles - sampling - least) /
                       std::max(tiling.cycles - least, 1.0);
   if (even < kLeastDensity || !sparse[0]->prepare(filters, tiling.box).ok()) return std::nullopt;
   return SparseChoice{{std::move(sparse[0]), tiling}, std::min(even, 1.0)};

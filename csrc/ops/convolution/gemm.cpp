@@ -77,7 +77,6 @@ class Gemm final : public PackingAlgorithm {
     const double least = problem().planar() ? kPlanarAllowance
                                             : (is_pointwise() && fills_lines ? kPointwiseAllowance
                                                                              : kLeastAllowance);
-
     const double allowance = std::clamp(weights, least, kMostAllowance);
     const auto pixels = static_cast<double>(volume(box));
     // Outputs are only written, so they count for less.
