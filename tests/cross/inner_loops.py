@@ -56,7 +56,9 @@ def loops(path, isa):
             kind = "lanewise" if lanewise == "true" else "gemm"
             label = f"{dot}<{arguments.replace('fused_quant::', '')}> {kind} {rows}x{vectors}"
             body = shortest_loop(function, INSTRUCTIONS[isa][dot])
-            yield Loop(dot, label, int(rows) * int(vectors), body)
+            # In HalfLast, two rows share the last vector.
+            shared = int(rows) // 2 if "HalfLast" in kernel[0] else 0
+            yield Loop(dot, label, int(rows) * int(vectors) - shared, body)
 
 
 def faults(path, isa):

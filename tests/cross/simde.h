@@ -86,5 +86,7 @@ static Out by_halves(In value, Convert convert) {
   emulated::by_halves<simde__m512, __m128i>(value, [](__m128i v) { return _mm256_cvtph_ps(v); })
 #define _mm512_cvtps_ph(value, rounding) \
   emulated::by_halves<__m256i, __m256>(value, [](__m256 v) { return _mm256_cvtps_ph(v, rounding); })
+#undef _mm512_madd_epi16  // SIMDe's alias takes a mask that the instruction has not.
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
 #define _mm256_dpwssd_avx_epi32 simde_mm256_dpwssd_epi32

@@ -202,7 +202,9 @@ FQ_INLINE void run_all_rows(const TileJob& job) {
           job, 0, job.out.pixels, next_panel);
   }
   run.template operator()<Rows>();
-  if constexpr (Rows > 4) run.template operator()<4>();
+  // Where bytes have a dot product, words seldom end in bytes, and are not worth as much code.
+  constexpr bool kSeldom = Requantize && Dot::kDepth == 2 && requires { Dot::Simd::dot_bytes; };
+  if constexpr (Rows > 4 && !kSeldom) run.template operator()<4>();
   if constexpr (Rows > 3 && !Lanewise) run.template operator()<3>();
   if constexpr (Rows > 2) run.template operator()<2>();
   run.template operator()<1>();
