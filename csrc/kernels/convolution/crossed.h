@@ -41,17 +41,6 @@ FQ_INLINE void find_position_terms(const std::byte* input, const int32_t* step, 
   std::memcpy(terms, &totals, 8 * sizeof(int32_t));
 }
 
-template <class S>
-void find_input_terms(const CrossedJob& shared_job, int64_t block) {
-  CrossedJob job = shared_job;
-  for (int64_t position = 0; position < job.positions; ++position) {
-    const int32_t* const end = job.steps + job.step_counts[position];
-    find_position_terms<S>(job.input + block * job.block_stride, job.steps, end,
-                           job.input_terms + position * job.term_stride + block * job.block_rows);
-    job.steps = end;
-  }
-}
-
 // Half a step: eight lanes of each tile's input, which lie a vector apart, and their weights.
 struct HalfStep {
   const std::byte* input;
@@ -115,8 +104,10 @@ void multiply_crossed(const CrossedJob& shared_job) {
     const int64_t halves = int64_t{2} * job.step_counts[position];
     const std::byte* ahead = job.weights + halves * kHalfStepBytes;
     // No part of a small kernel may reach a position.
-    for (int64_t i = 0; halves == 0 && i < job.tiles * Vectors; ++i)
+    for (int64_t i = 0; halves == 0 && i < job.tiles * Vectors; ++i) {
       store(job.products + i * S::kBytes, I32{});
+      if (job.input_terms != nullptr) job.input_terms[position * job.term_stride + i / Vectors] = 0;
+    }
     const std::byte* block = job.input;
     for (int64_t tile = 0; halves > 0 && tile < job.tiles;
          tile += Rows, block += job.block_stride) {
@@ -143,6 +134,9 @@ void multiply_crossed(const CrossedJob& shared_job) {
           store(products + (r * Vectors + v) * S::kBytes, sums[r][v]);
         });
       });
+      if (job.input_terms != nullptr)
+        find_position_terms<S>(block, job.steps, job.steps + halves / 2,
+                               job.input_terms + position * job.term_stride + tile);
     }
     job.steps += halves / 2;
     job.weights += halves * kHalfStepBytes;

@@ -50,7 +50,7 @@ struct WinogradKernels {
 struct CrossedKernels {
   DotKernels dot;  // For the format of the weights, and the cost.
   bool (*pays)();  // Whether this processor gains by them. Null if there are none.
-  void (*find_input_terms)(const CrossedJob& job, int64_t block);
+
   // From products to `sums` in the form of the terms, for F(2x2) and F(4x4).
   Kernel<WinogradOutputJob> transform_terms[2];
   // By the tiles in a block, and for a panel of just one vector with the most.

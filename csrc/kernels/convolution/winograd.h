@@ -79,6 +79,47 @@ struct Winograd<4> {
   }
 };
 
+// Walks along the rows of a run of tiles, for one vector of channels.
+template <class S, int Tile>
+class ColumnReader {
+ public:
+  using I16 = typename S::I16;
+  static constexpr int kSpan = Tile + 2;
+
+  // `outside` is a vector of the stored padding.
+  FQ_INLINE ColumnReader(const WinogradInputJob& job, int64_t channel, const void* outside)
+      : job_(job), pixel_(-job.pixels.before) {
+    unroll<kSpan>([&](int y) FQ_INLINE_LAMBDA {
+      const bool inside = job.rows[y] != nullptr;
+      sources_[y] = static_cast<const uint8_t*>(inside ? job.rows[y] + channel : outside);
+      strides_[y] = inside ? job.pixel_stride : 0;
+    });
+  }
+
+  FQ_INLINE void transform_next(I16 (&column)[kSpan]) {
+    if (static_cast<uint64_t>(pixel_++) < static_cast<uint64_t>(job_.pixels.inside)) [[likely]] {
+      I16 pixels[kSpan];
+      unroll<kSpan>([&](int y) FQ_INLINE_LAMBDA {
+        pixels[y] = S::widen_to_words(sources_[y]);
+        sources_[y] += strides_[y];
+      });
+      if (job_.flip != 0) [[unlikely]] {
+        unroll<kSpan>([&](int y) FQ_INLINE_LAMBDA { pixels[y] ^= int16_t{job_.flip}; });
+      }
+      Winograd<Tile>::input(pixels, column);
+    } else {
+      const int padding = (job_.stored_padding ^ job_.flip) * Winograd<Tile>::kConstantGain;
+      unroll<kSpan>([&](int y) FQ_INLINE_LAMBDA { column[y] = splat<I16>(y == 1 ? padding : 0); });
+    }
+  }
+
+ private:
+  const WinogradInputJob& job_;
+  int64_t pixel_;
+  const uint8_t* sources_[kSpan];
+  int64_t strides_[kSpan];
+};
+
 // Transforms unsigned bytes as if 128 had been subtracted from each. Neighbouring tiles share two
 // columns, so each column of the run is transformed once, and then each tile's rows.
 template <class S, int Tile>
@@ -89,53 +130,26 @@ void winograd_input(const WinogradInputJob& shared_job) {
   constexpr int16_t kCentre = 128 * Transform::kConstantGain * Transform::kConstantGain;
   const WinogradInputJob job = shared_job;
   const auto outside = splat<typename S::U8>(job.stored_padding);
-  I16 columns[kLongestTileRun * Tile + 2][kSpan];
-  // The columns of padding are the same for all channels.
-  const int64_t end = job.pixels.before + job.pixels.inside;
-  const auto pad = [&](int64_t first, int64_t count) FQ_INLINE_LAMBDA {
-    const auto value =
-        static_cast<int16_t>((job.stored_padding ^ job.flip) * Transform::kConstantGain);
-    for (int64_t x = first; x < first + count; ++x)
-      unroll<kSpan>([&](int y)
-                        FQ_INLINE_LAMBDA { columns[x][y] = splat<I16>(y == 1 ? value : 0); });
-  };
-  pad(0, job.pixels.before);
-  pad(end, job.pixels.after);
-
   std::byte* vector = job.transformed;
   for (int64_t c = 0; c < job.channels; c += 2 * S::kLanes, vector += job.vector_stride) {
-    const uint8_t* sources[kSpan];
-    int64_t strides[kSpan];
-    unroll<kSpan>([&](int y) FQ_INLINE_LAMBDA {
-      const bool inside = job.rows[y] != nullptr;
-      sources[y] = reinterpret_cast<const uint8_t*>(
-          inside ? static_cast<const void*>(job.rows[y] + c) : &outside);
-      strides[y] = inside ? job.pixel_stride : 0;
-    });
-    for (int64_t x = job.pixels.before; x < end; ++x) {
-      I16 pixels[kSpan];
-      unroll<kSpan>([&](int y) FQ_INLINE_LAMBDA {
-        pixels[y] = S::widen_to_words(sources[y]);
-        sources[y] += strides[y];
-      });
-      if (job.flip != 0) [[unlikely]] {
-        unroll<kSpan>([&](int y) FQ_INLINE_LAMBDA { pixels[y] ^= int16_t{job.flip}; });
-      }
-      Transform::input(pixels, columns[x]);
-    }
+    ColumnReader<S, Tile> reader(job, c, &outside);
+    I16 columns[kSpan][kSpan];
+    unroll<2>([&](int x) FQ_INLINE_LAMBDA { reader.transform_next(columns[x]); });
     for (int64_t tile = 0; tile < job.tiles; ++tile) {
+      unroll<Tile>([&](int x) FQ_INLINE_LAMBDA { reader.transform_next(columns[x + 2]); });
+      std::byte* const first = vector + job.tile_offsets[tile];
       unroll<kSpan>([&](int y) FQ_INLINE_LAMBDA {
         I16 row[kSpan];
         I16 across[kSpan];
-        unroll<kSpan>([&](int x)
-                          FQ_INLINE_LAMBDA { row[x] = in_register(columns[tile * Tile + x][y]); });
+        unroll<kSpan>([&](int x) FQ_INLINE_LAMBDA { row[x] = columns[x][y]; });
         Transform::input(row, across);
         if (y == 1) across[1] -= kCentre;
-        std::byte* out = opaque(vector + job.tile_offsets[tile] + y * job.position_stride);
+        std::byte* out = opaque(first + y * job.position_stride);
         unroll<kSpan>([&](int x) FQ_INLINE_LAMBDA {
           store(out, across[x]);
           out = opaque(out + kSpan * job.position_stride);
         });
+        unroll<2>([&](int x) FQ_INLINE_LAMBDA { columns[x][y] = row[Tile + x]; });
       });
     }
   }

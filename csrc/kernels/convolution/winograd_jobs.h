@@ -8,13 +8,12 @@
 
 namespace fused_quant::kernels {
 
-constexpr int kLongestTileRun = 8;
 constexpr int kCrossedVectors = 2;
 constexpr int kLeastCrossedRows = 4;
 constexpr int kMostCrossedRows = 8;
 
-// Bytes to Winograd's domain, as words, for up to kLongestTileRun tiles that follow one another
-// along a row. Rounds channels up to half vectors of bytes.
+// Bytes to Winograd's domain, as words, for tiles that follow one another along a row.
+// Rounds channels up to half vectors of bytes.
 struct WinogradInputJob {
   const std::byte* rows[6];  // The first pixel inside. Null for padding.
   int64_t pixel_stride;
@@ -47,7 +46,7 @@ struct CrossedJob {
   int64_t positions;
   int64_t tiles;
   int64_t block_rows;
-  int32_t* input_terms;  // [position][tile]
+  int32_t* input_terms;  // [position][tile], found along the way unless it is null.
   int64_t term_stride;
   const std::byte* weights;
   std::byte* products;  // [position][tile][channel]

@@ -132,13 +132,10 @@ class Winograd final : public PackingAlgorithm {
         fill_offsets({1, 1, 1, tiles}, {0, 0, 0, pixel_bytes_}, offsets_at(task, input_offsets_));
       }
     }
-    kernels::CrossedJob crossed = crossed_ ? crossed_job(task, tiles) : kernels::CrossedJob{};
-    if (task.new_box) transform_input(task, crossed);
+    if (task.new_box) transform_input(task);
     for (int64_t index = task.first_panel; index < task.end_panel; ++index) {
-      const Panel panel = panels()[index];
       if (crossed_) {
-        crossed.weights = weights(index, panel);
-        crossed_->multiply(crossed, panel);
+        multiply_crossed(task, index, tiles);
       } else {
         multiply(task, index, tiles);
       }
@@ -186,14 +183,13 @@ class Winograd final : public PackingAlgorithm {
     return terms;
   }
 
-  void transform_input(const Task& task, const kernels::CrossedJob& crossed) const {
+  void transform_input(const Task& task) const {
     std::byte* staged = task.scratch + staged_;
     kernels::WinogradInputJob job = source_->open(isa(), task.input, task.box, staged);
     job.tile_offsets = offsets_at(task, input_offsets_);
     job.vector_stride = vector_stride_;
     job.position_stride = input_plane_;
-    int64_t done = 0;
-    int64_t block = 0;
+
     grid_.for_each_run(task.box.size, [&](const Extent& first, int64_t count) {
       job.tiles = count;
       for (int64_t part = 0; part < parts_.count(); ++part) {
@@ -203,19 +199,7 @@ class Winograd final : public PackingAlgorithm {
         (kernels().*variant_.kernels).input(job);
       }
       job.tile_offsets += count;
-      done += count;
-      // A block's terms are found while it is still in the first cache.
-      while (crossed_ && block * crossed.block_rows < done &&
-             std::min((block + 1) * crossed.block_rows, crossed.tiles) <= done) {
-        kernels().crossed.find_input_terms(crossed, block++);
-      }
     });
-    if (!crossed_) return;
-    kernels().crossed.transform_terms[variant_.tile / 4](
-        {.products = task.scratch + input_terms_,
-         .position_stride = term_stride_ * 4,
-         .channels = crossed.tiles,
-         .sums = reinterpret_cast<int32_t*>(task.scratch + transformed_terms_)});
   }
 
   void multiply(const Task& task, int64_t index, int64_t tiles) const {
@@ -237,14 +221,23 @@ class Winograd final : public PackingAlgorithm {
     }
   }
 
-  kernels::CrossedJob crossed_job(const Task& task, int64_t tiles) const {
+  void multiply_crossed(const Task& task, int64_t index, int64_t tiles) const {
+    const Panel panel = panels()[index];
+    const bool finds_terms = task.new_box && index == task.first_panel;
     kernels::CrossedJob job = crossed_->job(tiles);
     job.input = task.scratch + transformed_;
-    job.input_terms = reinterpret_cast<int32_t*>(task.scratch + input_terms_);
+    if (finds_terms) job.input_terms = reinterpret_cast<int32_t*>(task.scratch + input_terms_);
     job.term_stride = term_stride_;
+    job.weights = weights(index, panel);
     job.products = task.scratch + products_;
     job.product_stride = product_plane_;
-    return job;
+    crossed_->multiply(job, panel);
+    if (!finds_terms) return;
+    kernels().crossed.transform_terms[variant_.tile / 4](
+        {.products = task.scratch + input_terms_,
+         .position_stride = term_stride_ * 4,
+         .channels = tiles,
+         .sums = reinterpret_cast<int32_t*>(task.scratch + transformed_terms_)});
   }
 
   void transform_output(const Task& task, int64_t index, int64_t tiles) const {

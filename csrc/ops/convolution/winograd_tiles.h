@@ -30,12 +30,7 @@ class TileGrid {
       for (; first[kRows] < box[kRows]; first[kRows] += tile_ * spacing_[kRows]) {
         for (int64_t phase = 0; phase < std::min(gap, box[kColumns]); ++phase) {
           first[kColumns] = phase;
-          for (int64_t left = ceil_div(box[kColumns] - phase, tile_ * gap); left > 0;) {
-            const int64_t tiles = std::min<int64_t>(left, kernels::kLongestTileRun);
-            body(first, tiles);
-            first[kColumns] += tiles * tile_ * gap;
-            left -= tiles;
-          }
+          body(first, ceil_div(box[kColumns] - phase, tile_ * gap));
         }
       }
     });
