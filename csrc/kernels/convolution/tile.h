@@ -26,7 +26,11 @@ FQ_INLINE void for_each_product(const std::byte* const (&pixels)[Rows], int64_t 
     });
   } else {
     Lanes weight[Vectors];
-    unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA { weight[v] = load<Lanes>(weights + v * kBytes); });
+    unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
+      weight[v] = load<Lanes>(weights + v * kBytes);
+      // In a short tile GCC would load it again for each row.
+      if constexpr (Rows > 1 && kBytes == 64) weight[v] = in_register(weight[v]);
+    });
     unroll<Rows>([&](int r) FQ_INLINE_LAMBDA {
       using Lane = std::remove_cvref_t<decltype(Lanes{}[0])>;
       const auto input = splat<Lanes>(load<Lane>(pixels[r] + step));

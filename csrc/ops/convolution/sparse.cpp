@@ -10,7 +10,7 @@ namespace fused_quant::convolution {
 namespace {
 
 constexpr int64_t kStrip = kernels::kMaxVectorBytes;
-constexpr int64_t kMostBlockBytes = kernels::kLongestChunk * kStrip;
+
 constexpr double kCacheShare = 0.6;
 // Cycles to list a vector, to start and end a list, and to bring a row into the first cache.
 constexpr double kListingCycles = 9;
@@ -26,7 +26,7 @@ class Sparse final : public PackingAlgorithm {
                          Panels(1, problem.channels.outputs(), strips * kStrip, 1)),
         strips_(strips),
         channels_(problem.channels.inputs()),
-        chunks_(ceil_div(channels_, kMostBlockBytes / panels().width())),
+        chunks_(ceil_div(channels_, kernels::kLongestChunk)),
         chunk_(ceil_div(channels_, chunks_)),
         entry_cycles_(density * sparse.entry_cycles()) {}
 
@@ -181,9 +181,9 @@ FQ_PLANNING void propose_sparse(const Problem& problem, Isa isa, double density,
   const auto& sparse = targets::kernels_for<kernels::ConvolutionKernels>(isa).sparse;
   if (!problem.byte_results || problem.channels.groups > 1 || problem.channels.inputs() == 0)
     return;
-  // A wider panel halves the work for each list, unless it also halves the lists' length.
-  const bool wide = ceil_div(problem.channels.outputs(), kStrip) % 2 == 0 &&
-                    problem.channels.inputs() * 2 * kStrip <= kMostBlockBytes;
+  // A wider panel halves the work for each list, which pays even if its weights outgrow the first
+  // cache.
+  const bool wide = ceil_div(problem.channels.outputs(), kStrip) % 2 == 0;
   found.push_back(std::make_unique<Sparse>(problem, isa, sparse, wide ? 2 : 1, density));
 }
 
