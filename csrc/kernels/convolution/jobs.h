@@ -185,7 +185,9 @@ struct SlidingJob {
   int64_t position;  // Of the first strip's left tap.
   int64_t tap_stride;
   int64_t step;      // From one strip to the next.
-  int64_t channels;  // The bytes of a strip.
+  int64_t channels;  // The bytes of a strip that adjoin.
+  int64_t
+      gap;  // Unless it is 0, the rest of a whole strip lies this much further on. Stride 2 only.
   uint8_t stored_padding;
   uint8_t flip;
   const std::byte* weights;  // [row][vector][lane][column], with a fourth column of zeros.

@@ -22,7 +22,7 @@ FQ_INLINE uint64_t bytes_within(int64_t position, int64_t end, int64_t count) {
 template <class S, int Stride, bool Simple, class Constants>
 FQ_INLINE void slide_strip(const SlidingJob& job, const ByteEpilogue& epilogue,
                            const typename S::I32 (&weights)[3][4], const Constants& in_memory,
-                           int64_t position, const uint64_t (&masks)[3], std::byte* out,
+                           int64_t position, const uint64_t (&masks)[2][3], std::byte* out,
                            uint64_t out_mask) {
   using I32 = typename S::I32;
   using U8 = typename S::U8;
@@ -39,9 +39,13 @@ FQ_INLINE void slide_strip(const SlidingJob& job, const ByteEpilogue& epilogue,
         // NOLINTNEXTLINE(performance-no-int-to-ptr)
         const auto* source = reinterpret_cast<const std::byte*>(address + t * job.tap_stride);
         bytes[t] =
-            Simple ? in_register(load<U8>(source)) : S::load_masked(source, masks[t], padding);
+            Simple ? in_register(load<U8>(source)) : S::load_masked(source, masks[0][t], padding);
+        if (!Simple && Stride == 2 && job.gap != 0)
+          bytes[t] = S::load_masked(source + job.gap, masks[1][t], bytes[t]);
         // The next strip needs the next line, and no prefetcher of the processor's looks sideways.
-        if (t == 2) __builtin_prefetch(source + 2 * S::kBytes - 1);
+        if (Stride == 1 && t == 2) __builtin_prefetch(source + 2 * S::kBytes - 1);
+        if (Stride == 2 && t > 0)
+          __builtin_prefetch(source + 2 * job.tap_stride + job.gap + S::kBytes - 1);
       });
     }
     address += job.row_stride;
@@ -97,12 +101,16 @@ void slide(const SlidingJob& shared_job) {
       slide_strip<S, Stride, true>(job, epilogue, weights, constants, position, {}, job.out + at,
                                    0);
     } else {
-      const auto mask = [&](int t) FQ_INLINE_LAMBDA {
-        return bytes_within<S>(position + t * job.tap_stride, job.row_end, job.channels);
-      };
-      slide_strip<S, Stride, false>(job, epilogue, weights, constants, position,
-                                    {mask(0), mask(1), mask(2)}, job.out + at,
-                                    bytes_within<S>(at, job.out_end, job.channels));
+      const int64_t bytes = job.gap != 0 ? S::kBytes : job.channels;
+      uint64_t masks[2][3];
+      unroll<3>([&](int t) FQ_INLINE_LAMBDA {
+        const int64_t tap = position + t * job.tap_stride;
+        masks[0][t] = bytes_within<S>(tap, job.row_end, job.channels);
+        masks[1][t] =
+            bytes_within<S>(tap + job.gap, job.row_end, bytes) & ~S::first_bytes(job.channels);
+      });
+      slide_strip<S, Stride, false>(job, epilogue, weights, constants, position, masks,
+                                    job.out + at, bytes_within<S>(at, job.out_end, bytes));
     }
   }
 }

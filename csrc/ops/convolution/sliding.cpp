@@ -1,7 +1,8 @@
 // 3x3 depthwise convolution on kernels/convolution/sliding.h, which reads the input in place.
 //
 // If the channels do not fill whole vectors and the pixels adjoin, a row is taken as one run of
-// bytes. Its weights then repeat with a period of several pixels, and no lane is wasted.
+// bytes. Its weights then repeat with a period of several pixels, and no lane is wasted. With a
+// stride, a strip of that run may come from two pixels that lie apart.
 #include <algorithm>
 #include <numeric>
 
@@ -70,7 +71,7 @@ class Sliding final : public PackingAlgorithm {
                             .row_end = (columns.input - 1) * columns.input_stride + channels_,
                             .first_row = box.origin[kRows] * rows.stride - rows.before,
                             .tap_stride = columns.dilation * columns.input_stride,
-                            .step = flat_ ? kStrip : columns.stride * columns.input_stride,
+                            .step = columns.stride * (flat_ ? kStrip : columns.input_stride),
                             .stored_padding = static_cast<uint8_t>(form().stored_padding),
                             .flip = static_cast<uint8_t>(form().recoding.flip),
                             .out_rows = box.size[kRows],
@@ -79,6 +80,7 @@ class Sliding final : public PackingAlgorithm {
     const int64_t position =
         (box.origin[kColumns] * columns.stride - columns.before) * columns.input_stride;
     const int64_t out_end = (box.size[kColumns] - 1) * columns.output_stride + channels_;
+    const int64_t gap = flat_ ? (columns.stride - 1) * channels_ : 0;
     // Each call takes the strips that share weights, or just one where the next has others.
     const bool singly = flat_ && period_ > kStrip;
     const int64_t end = singly ? out_end : std::min(task.end_panel * kStrip, channels_);
@@ -90,17 +92,19 @@ class Sliding final : public PackingAlgorithm {
       }
       int64_t phase = task.first_panel * kStrip;
       int64_t channel = phase;
+      job.position = position + phase;
       for (int64_t first = phase; first < end; first += kStrip) {
         const kernels::ByteEpilogue epilogue = task.epilogue.byte_epilogue({.first = channel});
-        job.position = position + first;
-        job.channels = flat_ ? kStrip : std::min(kStrip, channels_ - first);
+        job.channels = flat_ && gap == 0 ? kStrip : std::min(kStrip, channels_ - channel);
+        job.gap = job.channels < kStrip ? gap : 0;
         job.weights = weights_->data() + phase / kStrip * kStripWeightBytes;
         job.out = task.output + dot(plane, task.output_strides) + first;
         job.out_end = singly ? std::min(kStrip, out_end - first) : out_end - first;
         job.epilogue = &epilogue;
         kernels().slide[rows.stride - 1](job);
         phase = phase + kStrip == period_ ? 0 : phase + kStrip;
-        for (channel += kStrip; channel >= channels_;) channel -= channels_;
+        job.position += kStrip;
+        for (channel += kStrip; channel >= channels_; channel -= channels_) job.position += gap;
       }
     });
   }
@@ -130,8 +134,10 @@ FQ_PLANNING void propose_sliding(const Problem& problem, Isa isa, const kernels:
     if (problem.axes[axis].before != 0 || problem.axes[axis].reads_padding()) return;
   }
   found.push_back(std::make_unique<Sliding>(problem, isa, dot, false));
-  if (channels % kStrip != 0 && columns.stride == 1 && columns.input_stride == channels &&
-      columns.output_stride == channels && std::lcm(channels, kStrip) <= kLongestPeriod) {
+  const bool spans_two_at_most = channels + std::gcd(channels, kStrip) >= kStrip;
+  if (channels % kStrip != 0 && (columns.stride == 1 || (rows.stride == 2 && spans_two_at_most)) &&
+      columns.input_stride == channels && columns.output_stride == channels &&
+      std::lcm(channels, kStrip) <= kLongestPeriod) {
     found.push_back(std::make_unique<Sliding>(problem, isa, dot, true));
   }
 }
