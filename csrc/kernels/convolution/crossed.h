@@ -89,58 +89,75 @@ FQ_INLINE void prefetch_four_lines(const std::byte* first) {
   unroll<4>([&](int i) FQ_INLINE_LAMBDA { __builtin_prefetch(first + i * kCacheLine); });
 }
 
-// The pipes have no time to spare, so the first product starts the sums, and the last is followed
-// by their stores row by row.
+// One block of tiles at one position. The pipes have no time to spare, so the first product starts
+// the sums, and the last is followed by their stores row by row. fetch() is called for each half
+// step.
+template <class S, int Rows, int Vectors, class Fetch>
+FQ_INLINE void multiply_block(const std::byte* block, const int32_t* steps, int64_t halves,
+                              const std::byte* weights, std::byte* products, const Fetch& fetch) {
+  const auto nothing = [](int /*row*/) FQ_INLINE_LAMBDA {};
+  const auto half_step = [&](int64_t half) FQ_INLINE_LAMBDA {
+    const int64_t step = steps[half >> 1] + (half & 1) * (S::kBytes / 2);
+    return HalfStep{opaque(block + step), opaque(weights + half * 8 * Vectors * S::kBytes)};
+  };
+  typename S::I32 sums[Rows][Vectors];
+  HalfStep half = half_step(0);
+  add_pair<S, 2, true>(sums, half, nothing);
+  for (int64_t next = 1;; ++next) {
+    fetch();
+    add_pair<S, 0>(sums, half, nothing);
+    add_pair<S, 1>(sums, half, nothing);
+    if (next == halves) break;
+    half = half_step(next);
+    if (next + 1 < halves) add_pair<S, 2>(sums, half, nothing);
+  }
+  add_pair<S, 2>(sums, half, [&](int r) FQ_INLINE_LAMBDA {
+    unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
+      store(products + (r * Vectors + v) * S::kBytes, sums[r][v]);
+    });
+  });
+}
+
+// The job is read anew at each use, for the reason that run_rows gives.
 template <class S, int Rows, int Vectors>
-void multiply_crossed(const CrossedJob& shared_job) {
-  using I32 = typename S::I32;
+void multiply_crossed(const CrossedJob& job) {
   constexpr int64_t kHalfStepBytes = 8 * Vectors * S::kBytes;
-  CrossedJob job = shared_job;
   // The next position's weights are fetched evenly over this one's blocks of tiles. The
   // processor's own prefetcher fills the gaps.
   const uint32_t pace = uint32_t{kHalfStepBytes} / static_cast<uint32_t>(ceil_div(job.tiles, Rows));
-  const auto nothing = [](int /*row*/) FQ_INLINE_LAMBDA {};
+  const int32_t* steps = job.steps;
+  const std::byte* weights = job.weights;
   for (int64_t position = 0; position < job.positions; ++position) {
     const int64_t halves = int64_t{2} * job.step_counts[position];
-    const std::byte* ahead = job.weights + halves * kHalfStepBytes;
-    // No part of a small kernel may reach a position.
-    for (int64_t i = 0; halves == 0 && i < job.tiles * Vectors; ++i) {
-      store(job.products + i * S::kBytes, I32{});
-      if (job.input_terms != nullptr) job.input_terms[position * job.term_stride + i / Vectors] = 0;
-    }
+    const std::byte* ahead = weights + halves * kHalfStepBytes;
     const std::byte* block = job.input;
-    for (int64_t tile = 0; halves > 0 && tile < job.tiles;
-         tile += Rows, block += job.block_stride) {
-      const auto half_step = [&](int64_t half) FQ_INLINE_LAMBDA {
-        const int64_t step = job.steps[half >> 1] + (half & 1) * (S::kBytes / 2);
-        return HalfStep{opaque(block + step), opaque(job.weights + half * kHalfStepBytes)};
-      };
-      I32 sums[Rows][Vectors];
-      HalfStep half = half_step(0);
-      add_pair<S, 2, true>(sums, half, nothing);
-      for (int64_t next = 1;; ++next) {
-        prefetch_four_lines(ahead);
-        if (pace > 4 * kCacheLine) prefetch_four_lines(ahead + 4 * kCacheLine);
-        ahead += pace;
-        add_pair<S, 0>(sums, half, nothing);
-        add_pair<S, 1>(sums, half, nothing);
-        if (next == halves) break;
-        half = half_step(next);
-        if (next + 1 < halves) add_pair<S, 2>(sums, half, nothing);
+    for (int64_t tile = 0; tile < job.tiles; tile += Rows, block += job.block_stride) {
+      std::byte* products =
+          job.products + position * job.product_stride + tile * Vectors * S::kBytes;
+      // Half a step uses four lines of input, and fetches as many for the next block.
+      const std::byte* upcoming = tile + Rows < job.tiles ? block + job.block_stride + steps[0]
+                                                          : job.input + steps[halves / 2];
+      if (halves > 0) [[likely]] {
+        multiply_block<S, Rows, Vectors>(block, steps, halves, weights, products,
+                                         [&]() FQ_INLINE_LAMBDA {
+                                           prefetch_four_lines(upcoming);
+                                           upcoming += 4 * kCacheLine;
+                                           prefetch_four_lines(ahead);
+                                           if (pace > 4 * kCacheLine)
+                                             prefetch_four_lines(ahead + 4 * kCacheLine);
+                                           ahead += pace;
+                                         });
+      } else {
+        // No part of a small kernel may reach a position.
+        for (int64_t i = 0; i < Rows * Vectors; ++i)
+          store(products + i * S::kBytes, typename S::I32{});
       }
-      std::byte* products = job.products + tile * Vectors * S::kBytes;
-      add_pair<S, 2>(sums, half, [&](int r) FQ_INLINE_LAMBDA {
-        unroll<Vectors>([&](int v) FQ_INLINE_LAMBDA {
-          store(products + (r * Vectors + v) * S::kBytes, sums[r][v]);
-        });
-      });
       if (job.input_terms != nullptr)
-        find_position_terms<S>(block, job.steps, job.steps + halves / 2,
+        find_position_terms<S>(block, steps, steps + halves / 2,
                                job.input_terms + position * job.term_stride + tile);
     }
-    job.steps += halves / 2;
-    job.weights += halves * kHalfStepBytes;
-    job.products += job.product_stride;
+    steps += halves / 2;
+    weights += halves * kHalfStepBytes;
   }
 }
 

@@ -170,7 +170,7 @@ struct NarrowJob {
   int64_t pixels;
   int64_t channels;
   uint8_t flip;
-  const std::byte* weights;  // Padded with zeros to whole vectors.
+  const std::byte* weights;  // Padded with zeros to whole vectors, or repeated to fill one.
   int32_t* sums;
 };
 

@@ -29,13 +29,35 @@ void multiply_narrow(const NarrowJob& shared_job) {
   }
 }
 
+// For pixels that adjoin, and lie Shared to a vector.
+template <class S, int Shared>
+void multiply_adjoining(const NarrowJob& shared_job) {
+  using I32 = typename S::I32;
+  const NarrowJob job = shared_job;
+  const auto weights = load<I32>(job.weights);
+  const std::byte* input = job.input;
+  int64_t left = job.pixels * job.channels;
+  for (int64_t pixel = 0; pixel < job.pixels; pixel += S::kLanes) {
+    I32 sums[S::kLanes / Shared];
+    unroll<S::kLanes / Shared>([&](int i) FQ_INLINE_LAMBDA {
+      const int64_t count = min<int64_t>(left, S::kBytes);
+      sums[i] = S::dot_bytes(I32{}, as<I32>(S::load_partial(input, count) ^ job.flip), weights);
+      input += count;
+      left -= count;
+    });
+    store(job.sums + pixel, add_across(sums));
+  }
+}
+
 // Null for traits that cannot run it.
-template <class S>
+template <class S, int Shared>
 constexpr Kernel<NarrowJob> narrow_kernel() {
-  if constexpr (S::kLanes == 16) {
+  if constexpr (S::kLanes != 16) {
+    return nullptr;
+  } else if constexpr (Shared == 1) {
     return multiply_narrow<S>;
   } else {
-    return nullptr;
+    return multiply_adjoining<S, Shared>;
   }
 }
 

@@ -77,7 +77,7 @@ struct ConvolutionKernels {
   Kernel<StageJob> stage_widened;
   Kernel<StackJob> stack;
   Kernel<SpreadJob> spread;
-  Kernel<NarrowJob> narrow;     // May be null.
+  Kernel<NarrowJob> narrow[3];  // For one, two and four pixels to a vector. May be null.
   Kernel<SlidingJob> slide[2];  // By the stride of the rows. May be null.
   WinogradKernels winograd2;
   WinogradKernels winograd4;

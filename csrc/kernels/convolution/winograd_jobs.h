@@ -41,7 +41,7 @@ struct OutputTile {
 struct CrossedJob {
   const std::byte* input;
   int64_t block_stride;
-  const int32_t* steps;  // Of one position after another, as are the weights.
+  const int32_t* steps;  // Of one position after another, as are the weights, and then a 0.
   const int32_t* step_counts;
   int64_t positions;
   int64_t tiles;

@@ -33,7 +33,7 @@ std::vector<std::string> convolution_kernels(Isa isa) {
     names.insert(names.end(), {"winograd2_crossed", "winograd4_crossed"});
   }
   if (table_of(isa).slide[0] != nullptr) names.emplace_back("sliding_bytes");
-  if (table_of(isa).narrow != nullptr) names.emplace_back("narrow_bytes");
+  if (table_of(isa).narrow[0] != nullptr) names.emplace_back("narrow_bytes");
   if (runs_sparse(isa)) names.emplace_back("sparse_bytes");
   for (const kernels::DotKernels& dot : dots_of(isa)) {
     if (dot.gemm.max_vectors > 0) names.push_back(join("gemm_", dot.name));

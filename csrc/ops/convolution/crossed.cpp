@@ -44,7 +44,7 @@ int64_t CrossedProducts::term_stride(int64_t tiles) {
 }
 
 FQ_PLANNING void CrossedProducts::add_position(const std::vector<int32_t>& steps) {
-  for (const int32_t step : steps) steps_.push_back(step);
+  steps_.insert(steps_.end() - 1, steps.begin(), steps.end());
   step_counts_.push_back(static_cast<int32_t>(steps.size()));
 }
 
@@ -52,7 +52,7 @@ FQ_PLANNING void CrossedProducts::add_position(const std::vector<int32_t>& steps
 FQ_PLANNING Result<PackedWeights> CrossedProducts::find_weight_terms(
     int64_t tile, const std::byte* weights) const {
   const int64_t room = tile * tile * panels_.width();
-  const int64_t panel_bytes = std::ssize(steps_) * panels_.width() * step_bytes(kernels_.dot);
+  const int64_t panel_bytes = (std::ssize(steps_) - 1) * panels_.width() * step_bytes(kernels_.dot);
   kernels::CrossedJob on_zeros = job(1);
   on_zeros.product_stride = kMostCrossedRows * panels_.width() * 4;
   FQ_ASSIGN(auto terms, Buffer<std::byte>::allocate(panels_.count() * room * 4));

@@ -98,7 +98,7 @@ constexpr ConvolutionKernels convolution_kernels(Dots<Uses...> /*dots*/) {
           .stage_widened = stage<S, true>,
           .stack = stack<S>,
           .spread = spread<S>,
-          .narrow = narrow_kernel<S>(),
+          .narrow = {narrow_kernel<S, 1>(), narrow_kernel<S, 2>(), narrow_kernel<S, 4>()},
           .slide = {sliding_kernel<S, 1>(), sliding_kernel<S, 2>()},
           .winograd2 = {winograd_input<S, 2>, winograd_output<S, 2>, winograd_output_bytes<S, 2>},
           .winograd4 = {winograd_input<S, 4>, winograd_output<S, 4>, winograd_output_bytes<S, 4>},
