@@ -159,8 +159,7 @@ struct Avx512Vnni : Registers<64> {
   }
 
   // Likewise for VBMI2. Lists the bytes that are not 0, and their places times `scale`, writing up
-  // to a
-  // vector too many of each. It also ORs the bytes into `any`, and returns their number.
+  // to a vector too many of each. It also ORs the bytes into `any`, and returns their number.
   FQ_INLINE static bool can_list_nonzeros() { return __builtin_cpu_supports("avx512vbmi2"); }
   [[gnu::target("avx512vbmi2")]] static uint32_t list_nonzeros(const std::byte* source,
                                                                int64_t count, uint16_t scale,

@@ -18,8 +18,8 @@ inline reference::Convolution network_layer(Random& random, int64_t most_work) {
   int64_t depth = 0;
   Dims sizes;
   do {
-    inputs = random.pick({16, 24, 32, 58, 64, 96, 144, 256, 520});
-    outputs = depthwise ? inputs : random.pick({2, 24, 32, 40, 64, 100, 128});
+    inputs = random.pick({16, 16, 24, 32, 32, 48, 58, 64, 72, 96, 144, 256, 520});
+    outputs = depthwise ? inputs : random.pick({1, 2, 24, 32, 40, 64, 100, 128});
     depth = depthwise ? 1 : inputs;
     sizes = {random.pick({1, 1, 2}), inputs, random.between(3, 40), random.between(3, 40)};
   } while (sizes[0] * sizes[2] * sizes[3] * outputs * (depth * kernel * kernel + 4) > most_work);

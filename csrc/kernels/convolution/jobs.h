@@ -186,8 +186,7 @@ struct SlidingJob {
   int64_t tap_stride;
   int64_t step;      // From one strip to the next.
   int64_t channels;  // The bytes of a strip that adjoin.
-  int64_t
-      gap;  // Unless it is 0, the rest of a whole strip lies this much further on. Stride 2 only.
+  int64_t gap;       // With stride 2, the rest of the strip may lie this much further on.
   uint8_t stored_padding;
   uint8_t flip;
   const std::byte* weights;  // [row][vector][lane][column], with a fourth column of zeros.

@@ -50,7 +50,6 @@ struct WinogradKernels {
 struct CrossedKernels {
   DotKernels dot;  // For the format of the weights, and the cost.
   bool (*pays)();  // Whether this processor gains by them. Null if there are none.
-
   // From products to `sums` in the form of the terms, for F(2x2) and F(4x4).
   Kernel<WinogradOutputJob> transform_terms[2];
   // By the tiles in a block, and for a panel of just one vector with the most.

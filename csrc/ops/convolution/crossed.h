@@ -49,7 +49,7 @@ class CrossedProducts {
   Panels panels_;
   int64_t block_bytes_;
   bool tallest_only_;  // A panel of one vector has no other kernel.
-  std::vector<int32_t> steps_ = {0};
+  std::vector<int32_t> steps_ = {0};  // With one to spare, as the kernel looks ahead.
   std::vector<int32_t> step_counts_;
 };
 

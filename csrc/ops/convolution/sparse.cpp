@@ -10,7 +10,6 @@ namespace fused_quant::convolution {
 namespace {
 
 constexpr int64_t kStrip = kernels::kMaxVectorBytes;
-
 constexpr double kCacheShare = 0.6;
 // Cycles to list a vector, to start and end a list, and to bring a row into the first cache.
 constexpr double kListingCycles = 9;

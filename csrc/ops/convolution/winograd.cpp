@@ -189,7 +189,6 @@ class Winograd final : public PackingAlgorithm {
     job.tile_offsets = offsets_at(task, input_offsets_);
     job.vector_stride = vector_stride_;
     job.position_stride = input_plane_;
-
     grid_.for_each_run(task.box.size, [&](const Extent& first, int64_t count) {
       job.tiles = count;
       for (int64_t part = 0; part < parts_.count(); ++part) {

@@ -63,7 +63,6 @@ constexpr CrossedKernels crossed_kernels() {
                    .slice = 2,
                    .cycles = T::kCrossedCycles};
     crossed.pays = T::has_spare_adders;
-
     crossed.transform_terms[0] = winograd_terms<typename T::Simd, 2>;
     crossed.transform_terms[1] = winograd_terms<typename T::Simd, 4>;
     unroll<kMostCrossedRows - kLeastCrossedRows + 1>([&](auto r) {
