@@ -38,9 +38,8 @@ class Narrow final : public PackingAlgorithm {
 
   FQ_PLANNING BoxCost cost(const Extent& box) const override {
     const int64_t strips = padded_inputs_ / kStrip;
-    return {
-        0, static_cast<double>(80 + ceil_div(box[kColumns], kGroup) * (22 + 12 * strips) / shared_),
-        static_cast<double>(padded_inputs_)};
+    const int64_t cycles = 80 + ceil_div(box[kColumns], kGroup) * (22 + 12 * strips) / shared_;
+    return {0, static_cast<double>(cycles), static_cast<double>(padded_inputs_)};
   }
 
   FQ_PLANNING Status prepare(const Filters& filters, const Extent& largest_box) override {
