@@ -18,6 +18,7 @@ from fused_quant.quantizer.ranges import Group, choose_ranges
 from fused_quant.quantizer.regions import Regions, Role, find_regions
 from fused_quant.quantizer.runs import choose_runs
 from fused_quant.quantizer.samples import Arguments
+from fused_quant.quantizer.sharing import share_ranges
 from fused_quant.quantizer.streams import find_streams
 from fused_quant.quantizer.tables import Table, find_tables
 from fused_quant.quantizer.widening import choose_wide
@@ -38,6 +39,7 @@ def calibrate(model: GraphModule, prepared: GraphModule, batches: Sequence[Argum
         equalize(stream, profile)
     profile = measure(model, batches, activations, layers)
 
+    groups = share_ranges(groups, regions, profile)
     described = [_describe(group, profile, regions, tables) for group in groups]
     ranges = choose_ranges(described)
     wide = choose_wide(described, ranges)
