@@ -12,6 +12,9 @@ namespace {
 
 constexpr int kPlanes = kRows - 1;         // The axis of the batch.
 constexpr int64_t kBandBytes = 320 << 10;  // Of the depthwise layer's input.
+// The processor's prefetcher follows a strip this far past a band. Left empty, so that it does not
+// pull the next worker's band out of that core's cache.
+constexpr int64_t kRowsFetchedAhead = 16;
 // What a layer spends on having the workers meet, and on each byte that two of them share.
 constexpr double kMeetingCycles = 4000;
 constexpr double kCyclesPerSharedByte = 1.5;
@@ -187,6 +190,7 @@ class Bands final : public Operation {
       kernel += (i > 0 ? " + " : "") + layers_[i].kernel;
     }
     outputs = layers_.back().outputs;
+    if (workers_ > 1) layout.reserve(std::min(kRowsFetchedAhead * wide_.row_bytes(), kBandBytes));
     worker_bytes_ = layout.size();
     workspace_bytes = worker_bytes_ * workers_;
   }
