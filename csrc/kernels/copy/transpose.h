@@ -217,11 +217,14 @@ struct Regrouping {
   }
 };
 
+template <class S, class T, int Planes, bool Interleave>
+static constexpr Regrouping<S, T, Planes, Interleave> kRegrouping;
+
 // Between a few planes and densely packed pixels.
 template <class S, class T, int Planes, bool Interleave>
 void regroup(CopyPlane plane, const std::byte* source, std::byte* destination) {
   using U8 = typename S::U8;
-  static constexpr Regrouping<S, T, Planes, Interleave> kRegrouping;
+  const auto& indices = kRegrouping<S, T, Planes, Interleave>.indices;
   const CopyAxis pixels = Interleave ? plane.outer : plane.inner;
   const int64_t source_step = Interleave ? plane.inner.source_stride : kBlockBytes;
   const int64_t destination_step = Interleave ? kBlockBytes : plane.outer.destination_stride;
@@ -237,7 +240,7 @@ void regroup(CopyPlane plane, const std::byte* source, std::byte* destination) {
     unroll<Planes>([&](int to) FQ_INLINE_LAMBDA {
       U8 value{};
       unroll<Planes>([&](int from) FQ_INLINE_LAMBDA {
-        value |= S::shuffle_bytes(parts[from], load<U8>(kRegrouping.indices[to][from]));
+        value |= S::shuffle_bytes(parts[from], load<U8>(indices[to][from]));
       });
       std::byte* start = destination + pixel * pixels.destination_stride + to * destination_step;
       !Interleave&& whole ? store(start, value) : stores.template write<false>(start, value);

@@ -30,7 +30,7 @@ struct WinogradVariant {
   int64_t positions() const { return span() * span(); }
 };
 
-inline constexpr std::array<WinogradVariant, 2> kWinogradVariants = {{
+constexpr std::array<WinogradVariant, 2> kWinogradVariants = {{
     {.tile = 2,
      .transform = {{{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}}},
      .gain = 9,

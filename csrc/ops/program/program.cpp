@@ -59,7 +59,7 @@ Status check_step(const Program& program, ProgramStep& step) {
              step.outputs.size());
   FQ_REQUIRE_AS(unsupported,
                 std::max(step.inputs.size(), step.outputs.size()) <= ProgramStep::kMaxTensors,
-                "it has more than ", ProgramStep::kMaxTensors, " inputs or outputs");
+                "it has more than ", size_t{ProgramStep::kMaxTensors}, " inputs or outputs");
   for (const Place& place : step.outputs) {
     FQ_REQUIRE(place.kind == Place::Kind::output || place.kind == Place::Kind::temporary,
                "it writes to an input or a constant");

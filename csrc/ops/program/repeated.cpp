@@ -20,7 +20,7 @@ Result<std::vector<Tensor>> stacked(std::string_view role, std::vector<Tensor> t
   FQ_REQUIRE(strides.size() == tensors.size(), role, "_strides must have ", tensors.size(),
              " values, got ", strides);
   FQ_REQUIRE_AS(unsupported, tensors.size() <= ProgramStep::kMaxTensors, "the plan has more than ",
-                ProgramStep::kMaxTensors, " ", role, "s");
+                size_t{ProgramStep::kMaxTensors}, " ", role, "s");
   for (size_t i = 0; i < tensors.size(); ++i) {
     tensors[i].sizes.insert(tensors[i].sizes.begin(), count);
     tensors[i].strides.insert(tensors[i].strides.begin(), strides[i]);
