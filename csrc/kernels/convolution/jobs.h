@@ -195,6 +195,7 @@ struct SlidingJob {
   int64_t out_row_stride;
   int64_t out_step;
   int64_t out_end;  // Strips go on until this many bytes from `out`.
+  bool streams;     // Whether the output is too large to be in cache.
   const ByteEpilogue* epilogue;
 };
 

@@ -42,8 +42,8 @@ FQ_INLINE void slide_strip(const SlidingJob& job, const ByteEpilogue& epilogue,
             Simple ? in_register(load<U8>(source)) : S::load_masked(source, masks[0][t], padding);
         if (!Simple && Stride == 2 && job.gap != 0)
           bytes[t] = S::load_masked(source + job.gap, masks[1][t], bytes[t]);
-        // The next strip needs the next line, and no prefetcher of the processor's looks sideways.
-        if (Stride == 1 && t == 2) __builtin_prefetch(source + 2 * S::kBytes - 1);
+        // For the next strip, since no prefetcher of the processor's looks sideways.
+        if (Stride == 1 && t == 2) __builtin_prefetch(source + job.step + S::kBytes - 1);
         if (Stride == 2 && t > 0)
           __builtin_prefetch(source + 2 * job.tap_stride + job.gap + S::kBytes - 1);
       });
@@ -96,6 +96,8 @@ void slide(const SlidingJob& shared_job) {
       job.flip == 0 && epilogue.zero_point == 0 && is_plain(epilogue) && job.channels == S::kBytes;
   int64_t position = job.position;
   for (int64_t at = 0; at < job.out_end; at += job.out_step, position += job.step) {
+    for (int64_t y = 0; job.streams && y < job.out_rows; ++y)
+      __builtin_prefetch(job.out + at + job.out_step + y * job.out_row_stride + S::kBytes - 1, 1);
     if (simple && position >= 0 && position + 2 * job.tap_stride + S::kBytes <= job.row_end &&
         at + S::kBytes <= job.out_end) {
       slide_strip<S, Stride, true>(job, epilogue, weights, constants, position, {}, job.out + at,

@@ -36,9 +36,10 @@ struct Task {
 
 // The cost model's view of one box.
 struct BoxCost {
-  double prepare;      // Cycles spent once for the box.
-  double panel;        // Cycles for each panel, with its weights in cache.
-  double panel_bytes;  // Of weights.
+  double prepare;       // Cycles spent once for the box.
+  double panel;         // Cycles for each panel, with its weights in cache.
+  double panel_bytes;   // Of weights.
+  double stalling = 0;  // The share of reloading them that no product overlaps.
 };
 
 class Algorithm {

@@ -8,6 +8,8 @@ namespace {
 using kernels::kLeastCrossedRows;
 using kernels::kMostCrossedRows;
 
+constexpr double kLoneVectorExtra = 0.6;
+
 // In halves of a row. A block of tiles takes about one such more time than its rows do.
 int64_t half_rows(int64_t tiles, int64_t rows) { return ceil_div(tiles, rows) * (2 * rows + 1); }
 
@@ -23,7 +25,11 @@ int64_t CrossedProducts::block_rows(int64_t tiles) const {
 }
 
 double CrossedProducts::cycles(int64_t tiles, int64_t positions, int64_t steps) const {
-  return static_cast<double>(half_rows(tiles, block_rows(tiles))) / 2 *
+  // A last panel of one vector loads as much input as the others do.
+  const double vectors =
+      panels_.mean_vectors() +
+      (tallest_only_ ? kLoneVectorExtra / static_cast<double>(panels_.count()) : 0);
+  return vectors * static_cast<double>(half_rows(tiles, block_rows(tiles))) / 2 *
          (static_cast<double>(steps) * kernels_.dot.cycles + 0.5 * static_cast<double>(positions));
 }
 

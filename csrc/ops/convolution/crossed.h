@@ -24,7 +24,7 @@ class CrossedProducts {
         block_bytes_(vectors * kStepBytes),
         tallest_only_(panels[panels.count() - 1].vectors == 1) {}
 
-  // The cost model's cycles for one vector of outputs, and its instructions for the input terms.
+  // The cost model's cycles for a mean panel, and its instructions for the input terms.
   double cycles(int64_t tiles, int64_t positions, int64_t steps) const;
   static double input_term_ops(int64_t tiles, int64_t positions, int64_t steps);
 
@@ -48,7 +48,7 @@ class CrossedProducts {
   const kernels::CrossedKernels& kernels_;
   Panels panels_;
   int64_t block_bytes_;
-  bool tallest_only_;  // A panel of one vector has no other kernel.
+  bool tallest_only_;                 // A panel of one vector has no other kernel.
   std::vector<int32_t> steps_ = {0};  // With one to spare, as the kernel looks ahead.
   std::vector<int32_t> step_counts_;
 };

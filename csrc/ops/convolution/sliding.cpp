@@ -18,6 +18,7 @@ constexpr int64_t kLongestPeriod = 64 * kStrip;
 // A strip's lines stay in the first cache for its neighbours, and a box in the second.
 constexpr double kMostRows = 32;
 constexpr double kAllowance = 256 << 10;
+constexpr int64_t kCachedBytes = 4 << 20;
 
 class Sliding final : public PackingAlgorithm {
  public:
@@ -66,17 +67,19 @@ class Sliding final : public PackingAlgorithm {
     const Axis& rows = problem().axes[kRows];
     const Axis& columns = problem().axes[kColumns];
     const Box& box = task.box;
-    kernels::SlidingJob job{.rows = rows.input,
-                            .row_stride = rows.input_stride,
-                            .row_end = (columns.input - 1) * columns.input_stride + channels_,
-                            .first_row = box.origin[kRows] * rows.stride - rows.before,
-                            .tap_stride = columns.dilation * columns.input_stride,
-                            .step = columns.stride * (flat_ ? kStrip : columns.input_stride),
-                            .stored_padding = static_cast<uint8_t>(form().stored_padding),
-                            .flip = static_cast<uint8_t>(form().recoding.flip),
-                            .out_rows = box.size[kRows],
-                            .out_row_stride = rows.output_stride,
-                            .out_step = flat_ ? kStrip : columns.output_stride};
+    kernels::SlidingJob job{
+        .rows = rows.input,
+        .row_stride = rows.input_stride,
+        .row_end = (columns.input - 1) * columns.input_stride + channels_,
+        .first_row = box.origin[kRows] * rows.stride - rows.before,
+        .tap_stride = columns.dilation * columns.input_stride,
+        .step = columns.stride * (flat_ ? kStrip : columns.input_stride),
+        .stored_padding = static_cast<uint8_t>(form().stored_padding),
+        .flip = static_cast<uint8_t>(form().recoding.flip),
+        .out_rows = box.size[kRows],
+        .out_row_stride = rows.output_stride,
+        .out_step = flat_ ? kStrip : columns.output_stride,
+        .streams = volume(problem().along(&Axis::output)) * channels_ > kCachedBytes};
     const int64_t position =
         (box.origin[kColumns] * columns.stride - columns.before) * columns.input_stride;
     const int64_t out_end = (box.size[kColumns] - 1) * columns.output_stride + channels_;

@@ -131,12 +131,13 @@ Tiling evaluate(const Algorithm& algorithm, const Extent& box, const BoxCost& co
   const double weights = panels * cost.panel_bytes;
   const double multiplying = boxes * panels * cost.panel;
   const bool evicted = whole_model && weights * static_cast<double>(splits) > kLastLevelWeightBytes;
+  const double reloading =
+      weights > kCachedWeightBytes ? (rounds - 1) * weights / kWarmBytesPerCycle : 0;
   const double loading =
-      weights / (evicted ? kMemoryBytesPerCycle : kColdBytesPerCycle) +
-      (weights > kCachedWeightBytes ? (rounds - 1) * weights / kWarmBytesPerCycle : 0);
+      weights / (evicted ? kMemoryBytesPerCycle : kColdBytesPerCycle) + reloading;
   tiling.cycles = boxes * (cost.prepare + moving_cycles(algorithm, box, splits)) +
                   rounds * kTaskCycles + std::max(multiplying, loading) +
-                  kExposed * std::min(multiplying, loading);
+                  kExposed * std::min(multiplying, loading) + cost.stalling * reloading;
   return tiling;
 }
 

@@ -15,6 +15,9 @@ namespace fused_quant::convolution {
 namespace {
 
 constexpr double kCacheShare = 0.72;  // The rest is for the weights that stream through.
+// To store a line of transformed input in the second cache. Crossed blocks scatter their lines.
+constexpr double kCyclesPerLine = 1.3;
+constexpr double kCyclesPerCrossedLine = 2.3;
 constexpr int64_t kMostTaps = 343;
 constexpr int64_t kTilesAtOnce = 2;  // Through the output transform and the epilogue.
 
@@ -55,16 +58,21 @@ class Winograd final : public PackingAlgorithm {
     const double op = kernels().cycles_per_op * static_cast<double>(tiles);
     const int64_t input_vectors = parts_.count() * pixel_bytes_ / (4 * panels().lanes());
     const int64_t positions = variant_.positions();
+    const int64_t lines = tiles * positions * parts_.count() * pixel_bytes_ / kCacheLine;
     const std::optional<Stager> stager = source_for(box).stager();
-    BoxCost cost{(stager ? stager->cycles(kernels()) : 0) +
-                     op * variant_.input_ops * static_cast<double>(input_vectors),
-                 op * variant_.output_ops * panels().mean_vectors() +
-                     static_cast<double>(volume(box)) * finish_cycles(),
-                 panel_bytes()};
+    BoxCost cost{
+        (stager ? stager->cycles(kernels()) : 0) +
+            op * variant_.input_ops * static_cast<double>(input_vectors) +
+            static_cast<double>(lines) * (crossed_ ? kCyclesPerCrossedLine : kCyclesPerLine),
+        op * variant_.output_ops * panels().mean_vectors() +
+            static_cast<double>(volume(box)) * finish_cycles(),
+        panel_bytes()};
     if (crossed_) {
       cost.prepare +=
           kernels().cycles_per_op * CrossedProducts::input_term_ops(tiles, positions, total_steps_);
-      cost.panel += crossed_->cycles(tiles, positions, total_steps_) * panels().mean_vectors();
+      cost.panel += crossed_->cycles(tiles, positions, total_steps_);
+      // The first block of tiles at each position waits for its weights.
+      cost.stalling = 1 / std::max(static_cast<double>(tiles) / kernels::kMostCrossedRows, 1.0);
     } else {
       const double steps = static_cast<double>(total_steps_) / static_cast<double>(positions);
       cost.panel +=
