@@ -43,14 +43,20 @@ struct FlatLines {
 
 // Few channels, lying densely, fill a vector with several pixels.
 template <class S, int Depth, bool Widen>
-[[gnu::noinline]] void interleave_flat(const Recoding recoding, FlatLines<Depth> all, int64_t bytes,
-                                       std::byte* out) {
+[[gnu::noinline]] void interleave_flat(const Recoding recoding, const FlatLines<Depth>& all,
+                                       int64_t bytes, std::byte* out) {
   constexpr int64_t kPiece = S::kBytes / (Widen ? 2 : 1);
+  const std::byte* lines[Depth];
+  int64_t steps[Depth];
+  unroll<Depth>([&](int i) FQ_INLINE_LAMBDA {
+    lines[i] = all.lines[i];
+    steps[i] = all.inside[i] ? kPiece : 0;
+  });
   for (; bytes >= kPiece; bytes -= kPiece, out += int64_t{Depth} * S::kBytes) {
-    interleave_pixel<S, Depth, Widen, Depth, true>(recoding, all.lines, kPiece, out);
-    unroll<Depth>([&](int i) FQ_INLINE_LAMBDA { all.lines[i] += all.inside[i] ? kPiece : 0; });
+    interleave_pixel<S, Depth, Widen, Depth, true>(recoding, lines, kPiece, out);
+    unroll<Depth>([&](int i) FQ_INLINE_LAMBDA { lines[i] += steps[i]; });
   }
-  if (bytes > 0) interleave_pixel<S, Depth, Widen, Depth, false>(recoding, all.lines, bytes, out);
+  if (bytes > 0) interleave_pixel<S, Depth, Widen, Depth, false>(recoding, lines, bytes, out);
 }
 
 template <class S, int Depth, bool Widen, int Vectors>
