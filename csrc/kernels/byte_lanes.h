@@ -50,7 +50,7 @@ class ByteReader {
   }
   // The same for a whole register, as four vectors in the order that ByteWriter::narrow_all takes.
   FQ_INLINE void all_centred(const uint8_t* source, F32 (&values)[4]) const {
-    if constexpr (requires { S::narrow_blocks_to_bytes; }) {
+    if constexpr (MixesInBlocks<S>) {
       using U8 = typename S::U8;
       S::interleave_blocks(load<U8>(source) ^ flip_, U8{}, U8{}, splat<U8>(kTwoToThe23 >> 24),
                            values);
@@ -101,7 +101,7 @@ class ByteWriter {
   // The same, for steps in the order that ByteReader::all_centred gives.
   template <class Steps>
   FQ_INLINE U8 narrow_all(Steps steps) const {
-    if constexpr (requires { S::narrow_blocks_to_bytes; }) {
+    if constexpr (MixesInBlocks<S>) {
       const U8 bytes =
           S::narrow_blocks_to_bytes(S::round(steps(0)), S::round(steps(1)), S::round(steps(2)),
                                     S::round(steps(3)), zero_point_, true);

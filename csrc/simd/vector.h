@@ -135,4 +135,8 @@ struct UnmaskedRegisters : Registers<Bytes> {
   }
 };
 
+// Traits that can interleave and narrow within 16-byte blocks.
+template <class S>
+concept MixesInBlocks = requires { S::narrow_blocks_to_bytes; };
+
 }  // namespace fused_quant::simd

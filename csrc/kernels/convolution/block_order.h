@@ -9,9 +9,6 @@
 
 namespace fused_quant::kernels {
 
-template <class S>
-concept MixesInBlocks = requires { S::narrow_blocks_to_bytes; };
-
 // Vector v of a panel's 32-bit constants, in that order.
 template <class S, class V>
 FQ_INLINE V load_in_block_order(const void* constants, int v) {

@@ -19,15 +19,15 @@ FQ_INLINE uint64_t bytes_within(int64_t position, int64_t end, int64_t count) {
 }
 
 // Simple strips read whole vectors of uint8, and end in a ReLU.
-template <class S, int Stride, bool Simple, class Constants>
+template <class S, int Stride, bool Simple>
 FQ_INLINE void slide_strip(const SlidingJob& job, const ByteEpilogue& epilogue,
-                           const typename S::I32 (&weights)[3][4], const Constants& in_memory,
-                           int64_t position, const uint64_t (&masks)[2][3], std::byte* out,
-                           uint64_t out_mask) {
+                           const typename S::I32 (&weights)[3][4],
+                           const BlockConstants<S>& in_memory, int64_t position,
+                           const uint64_t (&masks)[2][3], std::byte* out, uint64_t out_mask) {
   using I32 = typename S::I32;
   using U8 = typename S::U8;
   const U8 padding = splat<U8>(job.stored_padding);
-  const Constants* constants = &in_memory;
+  const BlockConstants<S>* constants = &in_memory;
   int64_t row = job.first_row;
   // It may start outside the tensor, where it is not read.
   uintptr_t address = reinterpret_cast<uintptr_t>(job.input) + row * job.row_stride + position;
@@ -81,13 +81,13 @@ FQ_INLINE void slide_strip(const SlidingJob& job, const ByteEpilogue& epilogue,
   }
 }
 
-template <class S, int Stride, class Constants = BlockConstants<S>>
+template <class S, int Stride>
 void slide(const SlidingJob& shared_job) {
   using I32 = typename S::I32;
   static_assert(S::kBytes == 64);
   const SlidingJob job = shared_job;
   const ByteEpilogue epilogue = *job.epilogue;
-  const Constants constants(epilogue);
+  const BlockConstants<S> constants(epilogue);
   I32 weights[3][4];
   unroll<3 * 4>([&](int i) FQ_INLINE_LAMBDA {
     weights[i / 4][i % 4] = load<I32>(job.weights + i * S::kBytes);
@@ -118,10 +118,10 @@ void slide(const SlidingJob& shared_job) {
 }
 
 // Null for traits that cannot run it.
-template <class S, int Stride, template <class> class Constants = BlockConstants>
+template <class S, int Stride>
 constexpr Kernel<SlidingJob> sliding_kernel() {
   if constexpr (MixesInBlocks<S>) {
-    return slide<S, Stride, Constants<S>>;
+    return slide<S, Stride>;
   } else {
     return nullptr;
   }

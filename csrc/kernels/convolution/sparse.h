@@ -69,7 +69,7 @@ template <class S, int Strips>
   const NonzeroLists lists = job.lists;
   const uint32_t* const starts = lists.starts + job.steps[block];
   const std::byte* const weights = job.weights + block * job.block_bytes;
-  // A block of weights fills most of the first cache. The rows of the next that any pixel needs are
+  // A block of weights may fill the first cache. The rows of the next that any pixel needs are
   // fetched into the second.
   const std::byte* const ahead = weights + job.block_bytes;
   const uint32_t* const needed = lists.starts + job.needed[block];

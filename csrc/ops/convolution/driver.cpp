@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/tasks.h"
-
 #include "ops/copy.h"
 
 namespace fused_quant::convolution {

@@ -78,7 +78,7 @@ void Filters::read(int64_t channel, bool real, float* values) const {
   const WeightIndex filter = layout_.filter(channel);
   const WeightIndex step = layout_.input;
   const int64_t inputs = channels().group_inputs;
-  const RunReader read_run =
+  const RunReader reader =
       visit_stored(weight_.tensor.dtype, [&]<class T>(TypeTag<T>) -> RunReader {
         if constexpr (sizeof(T) == 1)
           return read_bytes<T>;
@@ -89,9 +89,9 @@ void Filters::read(int64_t channel, bool real, float* values) const {
   for_each_index(layout_.taps, [&](const Extent& index) {
     WeightIndex at = filter + layout_.tap(index);
     for (int64_t i = 0; i < inputs; i += run, at = at + step, values += run) {
-      read_run({data, at.element, step.element, run, qparams.zero_point(at.qparam),
-                real ? qparams.scale(at.qparam) : 1},
-               values);
+      reader({data, at.element, step.element, run, qparams.zero_point(at.qparam),
+              real ? qparams.scale(at.qparam) : 1},
+             values);
     }
   });
 }

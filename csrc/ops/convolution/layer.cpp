@@ -63,7 +63,7 @@ Result<std::shared_ptr<const Operation>> plan_problem(const LayerContext& contex
                                                       const Layer& layer, const Filters& filters,
                                                       Problem problem) {
   // Only an algorithm gives the epilogue its constants, but nearly every 8-bit result qualifies.
-  problem.byte_results = element_size(layer.output.dtype) == 1;
+  problem.byte_results = problem.float_formula && element_size(layer.output.dtype) == 1;
   FQ_ASSIGN(Choice choice, choose(problem, filters, context.isa, context.options));
   FQ_ASSIGN(Epilogue epilogue, make_epilogue(context, layer, filters, *choice.algorithm));
   problem.byte_results = epilogue.makes_bytes();

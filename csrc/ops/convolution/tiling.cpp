@@ -38,7 +38,6 @@ void grow(const Algorithm& algorithm, int axis, int64_t limit, Extent& box) {
   const int64_t length = algorithm.problem().axes[axis].output;
   const int64_t granule = algorithm.granule()[axis];
   int64_t fits = ceil_div(box[axis], granule);
-
   int64_t too_many =
       ceil_div(std::min({length, limit, kMostBoxPixels / (volume(box) / box[axis])}), granule) + 1;
   for (int64_t middle = too_many - 1; middle > fits; middle = (fits + too_many) / 2) {
@@ -144,7 +143,8 @@ Tiling evaluate(const Algorithm& algorithm, const Extent& box, const BoxCost& co
 }  // namespace
 
 Tiling choose_tiling(const Algorithm& algorithm, const PlanOptions& options) {
-  Extent box = largest_box(algorithm);
+  const Extent largest = largest_box(algorithm);
+  Extent box = largest;
   Tiling best = evaluate(algorithm, box, algorithm.cost(box), 1, 1, options.whole_model);
   const int workers =
       useful_workers(options.threads, best.cycles * (options.whole_model ? kModelEagerness : 1));
@@ -163,7 +163,7 @@ Tiling choose_tiling(const Algorithm& algorithm, const PlanOptions& options) {
     consider(box);
   } while (boxes < enough_boxes && shrink(algorithm, box));
   if (workers > 1 && !algorithm.problem().planar()) {
-    consider(balanced(algorithm, largest_box(algorithm), workers));
+    consider(balanced(algorithm, largest, workers));
     box = upright(algorithm, workers);
     if (volume(box) <= kMostBoxPixels && algorithm.cache_share(box) <= 1) consider(box);
   }

@@ -27,9 +27,8 @@ def share_ranges(groups: list[list[Node]], regions: Regions, profile: Profile) -
             if group_of[operand] is group_of[node]:
                 continue
             joined = group_of[operand] + group_of[node]
-            if _width(joined, profile) <= _MOST_COARSENING * min(
-                map(own_width.__getitem__, joined)
-            ):
+            narrowest = min(own_width[member] for member in joined)
+            if _width(joined, profile) <= _MOST_COARSENING * narrowest:
                 group_of |= dict.fromkeys(joined, joined)
     return list({id(group): group for group in group_of.values()}.values())
 
